@@ -1,0 +1,22 @@
+"""The `veridical` command. Each verb imports its heavy modules when it runs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from veridical.errors import VeridicalError
+
+app = typer.Typer(
+    help="Makes open models invent less, and shows what is left to doubt.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (VeridicalError, OSError) as error:
+        print(f"veridical: {error}", file=sys.stderr)
+        sys.exit(2)
