@@ -90,7 +90,8 @@ class Journal:
                 self._done.add(record[self.key])
         if self._done and (changes := list(differences(stored or {}, self.settings))):
             raise VeridicalError(
-                f"{self.path} was started with other settings: {', '.join(changes)}; restore them, or choose another output"
+                f"{self.path} was started with other settings: {', '.join(changes)}; "
+                "restore them, or choose another output"
             )
         if untidy:
             with writing(self.path, overwrite=True) as file:
