@@ -1,0 +1,20 @@
+"""Reads English about a photo: its sentences, what they assert, and how to take a claim out. No photo is involved."""
+
+from veridical.grounding.language.assertions import Assertion, find_assertions
+from veridical.grounding.language.inflection import pluralize, with_article
+from veridical.grounding.language.mending import mend
+from veridical.grounding.language.prompts import presumed, request_form
+from veridical.grounding.language.sentences import first_sentence_end, leans_on_previous, split_sentences
+
+__all__ = [
+    "Assertion",
+    "find_assertions",
+    "first_sentence_end",
+    "leans_on_previous",
+    "mend",
+    "pluralize",
+    "presumed",
+    "request_form",
+    "split_sentences",
+    "with_article",
+]

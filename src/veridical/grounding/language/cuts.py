@@ -1,0 +1,261 @@
+"""Finds the stretch of a sentence that can go with a doubted thing, leaving the rest grammatical."""
+
+from typing import NamedTuple
+
+from veridical.grounding.language.lexicon import GRAMMAR, readings
+from veridical.grounding.language.phrases import Item, Parse
+from veridical.grounding.language.tokens import FINITE, Tag, Token, Tokens
+
+_VERB_GROUP = (*FINITE, Tag.ING, Tag.ED, Tag.INFINITIVE, Tag.TO, Tag.ADVERB)
+_POINTS_BACK = {
+    "it",
+    "its",
+    "them",
+    "they",
+    "their",
+    "he",
+    "she",
+    "him",
+    "his",
+    "her",
+    "one",
+    "other",
+    "another",
+    "others",
+    "each",
+    "both",
+    "also",
+}
+
+
+class Cut(NamedTuple):
+    """Tokens `first:stop` give way to `words`."""
+
+    first: int
+    stop: int
+    words: str = ""
+
+
+def _last(tokens: Tokens) -> int:
+    """Where the closing punctuation begins."""
+    stop = len(tokens)
+    while stop and tokens[stop - 1].word in ".!?":
+        stop -= 1
+    return stop
+
+
+def main_verb(tokens: Tokens, first: int = 0) -> int | None:
+    """The first finite verb from `first` on that belongs to no relative or subordinate clause."""
+    embedded = False
+    for index in range(first, len(tokens)):
+        tag = tokens[index].tag
+        if tag in (Tag.RELATIVE, Tag.SUBORDINATOR):
+            embedded = True
+        elif tag in FINITE and tokens.at(tokens.skip(index - 1, -1, Tag.ADVERB)).tag not in FINITE:
+            if not embedded:
+                return index
+            embedded = False
+    return None
+
+
+def _opens_clause(parse: Parse, index: int) -> bool:
+    """Whether the token is an "and", a "while" or the like, with a subject and a verb of its own after it."""
+    tokens = parse.tokens
+    if tokens.at(index).word not in (
+        "and",
+        "but",
+        "while",
+        "whereas",
+        "as",
+        "although",
+        "though",
+        "because",
+        "where",
+        "when",
+        ";",
+    ):
+        return False
+    item = parse.item_at.get(index + 1)
+    if (item and item is not item.siblings[0]) or not (
+        item or tokens.at(index + 1).tag in (Tag.PRONOUN, Tag.THERE, Tag.DETERMINER, Tag.NUMBER)
+    ):
+        return False
+    verb = main_verb(tokens, index + 1)
+    return (
+        verb is not None
+        and all(token.tag is not Tag.COMMA for token in tokens[index:verb])
+        and tokens[verb - 1].tag is not Tag.CONJUNCTION
+    )
+
+
+def _points_back(tokens: list[Token]) -> bool:
+    return any(token.word in _POINTS_BACK for token in tokens)
+
+
+def _with_all_that_hangs_on(parse: Parse, first: int, stop: int) -> Cut | None:
+    """Cuts `first:stop` and what may depend on it: up to the main verb, the next clause, or the end."""
+    tokens = parse.tokens
+    first -= tokens.at(first - 1).tag is Tag.COMMA
+    clause = max((index + 1 for index in range(first) if _opens_clause(parse, index)), default=0)
+    verb = main_verb(tokens, clause)
+    if first == clause or tokens[first - 1].tag in (Tag.CONJUNCTION, Tag.MARK):
+        return None
+    if verb is not None and verb >= stop:
+        verb = tokens.skip(verb - 1, -1, Tag.ADVERB) + 1
+        comma = next((index for index in range(stop, verb) if tokens[index].tag is Tag.COMMA), None)
+        if tokens[clause].tag in (Tag.PREPOSITION, Tag.ADVERB, Tag.ING, Tag.ED) and all(
+            token.tag is not Tag.COMMA for token in tokens[clause : first + 1]
+        ):
+            return Cut(first, comma) if comma else None
+        return None if any(token.tag is Tag.CONJUNCTION for token in tokens[stop:verb]) else Cut(first, verb)
+    for index in range(stop, _last(tokens)):
+        if (
+            tokens[index].word in ("and", "but", "while", ";")
+            and _opens_clause(parse, index)
+            and not _points_back(tokens[index:])
+        ):
+            return Cut(first, index - (tokens[index - 1].tag is Tag.COMMA))
+    return Cut(first, _last(tokens))
+
+
+def _cut_opening(parse: Parse, stop: int) -> Cut | None:
+    """As in "Next to the sink, there is a towel"."""
+    tokens = parse.tokens
+    follows = tokens.at(stop + 1)
+    if tokens.at(stop).tag is Tag.COMMA and (follows.tag is Tag.THERE or stop + 1 in parse.item_at):
+        rest = tokens[stop + 1 :]
+        if main_verb(tokens, stop + 1) is not None and not _points_back(rest):
+            return Cut(0, stop + 1)
+    return None
+
+
+def _cut_clause(parse: Parse, index: int) -> Cut | None:
+    """Cuts the trailing clause that holds the token."""
+    tokens = parse.tokens
+    for first in range(index, 0, -1):
+        if _opens_clause(parse, first):
+            verb = main_verb(tokens)
+            if verb is None or verb > first:
+                return None
+            return Cut(first - (tokens[first - 1].tag is Tag.COMMA), _last(tokens))
+    return None
+
+
+def _cut_verb_phrase(parse: Parse, verb: int, stop: int) -> Cut | None:
+    """Cuts a verb, which cannot stand without what follows it up to `stop`."""
+    tokens = parse.tokens
+    first = tokens.skip(verb - 1, -1, *_VERB_GROUP) + 1
+    before, group = tokens.at(first - 1), tokens[first : verb + 1]
+    joined = tokens.skip(stop, 1, Tag.COMMA)
+    if (
+        tokens.at(joined).word == "and"
+        and tokens.at(joined + 1).tag is tokens[verb].tag is Tag.ING
+        and not _points_back(tokens[joined:])
+    ):
+        return Cut(verb, joined + 1)  # "is wearing a hat and holding a cup"
+    if before.tag is Tag.RELATIVE and before.word != "what" and tokens.at(first - 2).tag is not Tag.PREPOSITION:
+        return _with_all_that_hangs_on(parse, first - 1, stop)
+    if before.word in ("and", "while", "but"):
+        earlier = any(token.tag in (*FINITE, Tag.ING, Tag.ED) for token in tokens[: first - 1])
+        return _with_all_that_hangs_on(parse, first - 1, stop) if earlier else None
+    if any(token.tag in FINITE for token in group):
+        return _cut_clause(parse, first)
+    if first == 0:
+        return _cut_opening(parse, stop)
+    if before.tag is Tag.PREPOSITION:
+        return cut_prepositional(parse, first - 1, stop)
+    if before.tag is Tag.COMMA or _can_end_on(parse, first - 1):
+        return _with_all_that_hangs_on(parse, first, stop)
+    return None
+
+
+def _can_end_on(parse: Parse, index: int) -> bool:
+    """Whether the token ends a noun phrase that says enough without what follows it."""
+    item = parse.item_at.get(index)
+    if not item or item.stop != index + 1:
+        return False
+    last, governor = item.phrases[-1], parse.tokens.at(item.first - 1)
+    # ", with a dog on the rug" needs its place.
+    absolute = (
+        governor.word == "with"
+        and parse.tokens.at(item.first - 2).tag is Tag.COMMA
+        and (last.definite or last.category != "thing")
+    )
+    return not absolute and (
+        bool(last.category)
+        or (last.definite and governor.tag is Tag.PREPOSITION)
+        or last.head in ("scene", "area", "setting", "day", "game")
+    )
+
+
+def cut_prepositional(parse: Parse, first: int, stop: int) -> Cut | None:
+    """Cuts the prepositional phrase `first:stop`, and whatever cannot stand without it."""
+    tokens = parse.tokens
+    preposition = tokens[first].word
+    while tokens.at(first - 1).tag is Tag.PREPOSITION or (
+        tokens.at(first - 1).tag is Tag.ADVERB and tokens[first - 1].word not in ("together", "nearby", "outdoors")
+    ):
+        first -= 1
+    if first == 0:
+        return _cut_opening(parse, stop)
+    before = tokens[first - 1]
+    lemma = readings(before.word).verb or before.word
+    is_verb = before.tag in (Tag.VERB, Tag.ING, Tag.ED, Tag.INFINITIVE) or before.word in ("visible", "present")
+    locates = preposition in GRAMMAR["places_prepositions"]
+    complete = (
+        _can_end_on(parse, first - 1) or (is_verb and lemma in GRAMMAR["complete_verbs"]) or before.tag is Tag.ADVERB
+    )
+    following = parse.item_at.get(stop + 1)
+    another_place = locates and tokens.at(stop).word in GRAMMAR["places_prepositions"] and following is not None
+    if (
+        another_place
+        and not _points_back(tokens[stop:])
+        and (complete or lemma in GRAMMAR["placing_verbs"] or before.tag is Tag.BE)
+    ):
+        return Cut(first, stop)
+    if (
+        complete
+        and tokens.at(stop).tag is Tag.ING
+        and preposition in ("in", "with")
+        and before.word != ","
+        and parse.item_at.get(stop - 1)
+        and parse.item_at[stop - 1].phrases[-1].category == "part"
+    ):
+        return Cut(first, stop)  # "a man in a hat riding a horse"
+    if complete or before.tag is Tag.COMMA:
+        return _with_all_that_hangs_on(parse, first, stop)
+    if before.tag is Tag.CONJUNCTION:
+        return _with_all_that_hangs_on(parse, first - 1, stop)
+    if before.tag is Tag.ADJECTIVE and tokens.at(first - 2).tag in (*_VERB_GROUP, Tag.COMMA):
+        return _cut_verb_phrase(parse, first - 1, stop)
+    if is_verb or before.tag is Tag.BE:
+        return _cut_verb_phrase(parse, first - 1, stop)
+    if item := parse.item_at.get(first - 1):
+        return _cut_whole(parse, item.first, stop) if len(item.siblings) == 1 else None
+    return None
+
+
+def _cut_whole(parse: Parse, first: int, stop: int) -> Cut | None:
+    tokens = parse.tokens
+    governor = tokens.skip(first - 1, -1, Tag.ADVERB)
+    if _opens_clause(parse, governor):
+        return _cut_clause(parse, governor)
+    match tokens.at(governor).tag:
+        case Tag.PREPOSITION | Tag.TO if tokens[governor].word != "of":
+            return cut_prepositional(parse, governor, stop)
+        case Tag.ING | Tag.ED | Tag.VERB | Tag.INFINITIVE | Tag.BE | Tag.AUXILIARY:
+            return _cut_verb_phrase(parse, governor, stop)
+        case Tag.CONJUNCTION if (verb := main_verb(tokens)) is None or verb < governor:
+            listed = (
+                tokens.at(governor - 1).tag is Tag.COMMA
+                and sum(token.tag is Tag.COMMA for token in tokens[:governor]) > 1
+            )
+            return None if listed else _with_all_that_hangs_on(parse, governor, stop)
+        case Tag.COMMA if tokens.at(governor + 1).word in GRAMMAR["hedges"]:
+            return _with_all_that_hangs_on(parse, governor + 1, stop)
+    return None
+
+
+def cut_with_phrase(parse: Parse, item: Item) -> Cut | None:
+    """Cuts the smallest phrase or clause around an item that is no part of a list."""
+    return _cut_whole(parse, item.first, item.stop)

@@ -1,0 +1,120 @@
+"""Whether a sentence states, hedges or denies each thing that it names."""
+
+from enum import Enum, auto
+
+from veridical.grounding.language.lexicon import GRAMMAR
+from veridical.grounding.language.phrases import Item, Parse, Phrase
+from veridical.grounding.language.tokens import FINITE, Tag, Tokens
+
+
+class Stance(Enum):
+    STATED = auto()
+    HEDGED = auto()
+    DENIED = auto()  # or only compared with, or supposed
+
+
+_REACH = 10
+
+
+def _lead_in(parse: Parse, item: Item) -> list[str]:
+    """The words between the item's list and the noun phrase or clause boundary before it."""
+    words: list[str] = []
+    index = item.siblings[0].first - 1
+    while index >= 0 and index not in parse.item_at and len(words) < _REACH:
+        token = parse.tokens[index]
+        if token.tag in (Tag.COMMA, Tag.MARK) or token.word in ("but", "and", "while", "except", "besides"):
+            break
+        words.append(token.word)
+        index -= 1
+    return words[::-1]
+
+
+def _said_to_be_unseen(tokens: Tokens, item: Item) -> bool:
+    stop = item.siblings[-1].stop
+    words = [token.word for token in tokens[stop : stop + 5]]
+    if tokens.at(stop).tag not in FINITE:
+        return False
+    if words[1:2] in (["absent"], ["missing"], ["nowhere"], ["invisible"], ["out of"]):
+        return words[1] != "out of" or not {"frame", "view", "sight"}.isdisjoint(words)
+    negated = not (GRAMMAR["negators"] | {"cannot"}).isdisjoint(words[:2])
+    return negated and "fully" not in words and "clearly" not in words and not GRAMMAR["unseen"].isdisjoint(words[1:4])
+
+
+def _denied(parse: Parse, item: Item, lead_in: list[str], previous: Stance) -> bool:
+    tokens = parse.tokens
+    if _said_to_be_unseen(tokens, item) or tokens.at(item.first).word in ("no", "neither", "zero"):
+        return True
+    if item.phrases[0].thing in ("lack", "absence", "shape"):
+        return True
+    if item is not item.siblings[0]:
+        return (
+            previous is Stance.DENIED
+            and not any(token.word == "but" for token in tokens[item.first - 2 : item.first])
+            and not (
+                tokens[item.siblings[0].first].word == "no" and tokens[item.first].word in ("a", "an", "the", "two")
+            )
+        )
+    if tokens.at(item.first - 1).word in ("such as", "including", "like") and previous is Stance.DENIED:
+        return True
+    if item.phrases[0].definite:
+        return False
+    if not GRAMMAR["comparisons"].isdisjoint(lead_in):
+        return "what" not in lead_in
+    return not GRAMMAR["denials"].isdisjoint(lead_in)
+
+
+def moods(tokens: Tokens) -> list[Stance]:
+    """For each token, what the hedges and suppositions earlier in its clause make of a new thing named there."""
+    found, mood = [], Stance.STATED
+    for index, token in enumerate(tokens):
+        before, after = tokens.at(index - 1), tokens.at(index + 1)
+        opens_clause = (
+            token.word in ("and", "but", "while") and before.tag is Tag.COMMA and _clause_follows(tokens, index)
+        )
+        if opens_clause or token.word in (";", ")") or (token.word == "with" and before.tag is Tag.COMMA):
+            mood = Stance.STATED
+        elif token.word in GRAMMAR["suppositions"]:
+            mood = Stance.DENIED
+        elif mood is Stance.STATED and (
+            token.word in GRAMMAR["hedges"]
+            or (token.word in GRAMMAR["seeming"] and after.word in ("to", "that", "like"))
+            or (token.word == "like" and tokens.at(index - 2).word == "what")
+        ):
+            mood = Stance.HEDGED
+        found.append(mood)
+    return found
+
+
+def _clause_follows(tokens: Tokens, index: int) -> bool:
+    return any(token.tag in FINITE for token in tokens[index : index + _REACH])
+
+
+def _only_a_purpose(parse: Parse, item: Item, lead_in: list[str]) -> bool:
+    """As in "a rack for towels" and "waiting to board a train"."""
+    before = parse.tokens.at(item.siblings[0].first - 1)
+    return "for" in lead_in[-2:] or (before.tag is Tag.INFINITIVE and before.word != "be")
+
+
+def stances(parse: Parse) -> dict[Phrase, Stance]:
+    tokens, mood = parse.tokens, moods(parse.tokens)
+    found: dict[Phrase, Stance] = {}
+    stance = Stance.STATED
+    for item in parse.items:
+        lead_in = _lead_in(parse, item)
+        alternative = "or" in (
+            tokens.at(item.first - 1).word,
+            tokens.at(item.stop).word,
+            tokens.at(item.siblings[-1].first - 1).word,
+        )
+        if _denied(parse, item, lead_in, stance):
+            stance = Stance.DENIED
+        elif item.phrases[0].definite:
+            stance = Stance.STATED
+        elif mood[item.first] is Stance.STATED and (alternative or _only_a_purpose(parse, item, lead_in)):
+            stance = Stance.HEDGED
+        else:
+            stance = mood[item.first]
+        for phrase in item.phrases:
+            # "No part of the dog" and "possibly one of the people" take the dog and the people for granted.
+            found[phrase] = Stance.STATED if phrase.definite and phrase is not item.phrases[0] else stance
+    return found
