@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from veridical.cli import data, score
 from veridical.errors import VeridicalError
 
 app = typer.Typer(
@@ -12,6 +13,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(score.score)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import pkgutil
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from veridical.errors import VeridicalError
 from veridical.evaluation import text
+from veridical.evaluation.downloads import Sources
 from veridical.evaluation.scores import Metric, Scores, Tally
-from veridical.files.tables import Row, read_located_rows
+from veridical.files.tables import ColumnError, Row, read_located_rows
 from veridical.records import DEFAULT_PROMPT
 
 if TYPE_CHECKING:
@@ -28,10 +29,14 @@ if TYPE_CHECKING:
 # Other people's names for our columns, the preferred one first.
 ALIASES = {
     **dict.fromkeys(("model_answer", "response", "caption", "answer", "output", "prediction"), "text"),
-    **dict.fromkeys(("question_id",), "id"),
+    "question_id": "id",
     **dict.fromkeys(("image_id", "file_name", "filename", "image_path"), "image"),
     **dict.fromkeys(("query", "prompt"), "question"),
 }
+
+
+class NoQuestionsError(VeridicalError):
+    """The data holds none of the benchmark's questions."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,7 @@ class Benchmark(ABC):
     options: Options = field(default_factory=Options)
 
     name: ClassVar[str]
+    sources: ClassVar[Sources] = Sources()
     tradeoff: ClassVar[tuple[str, str] | None] = None  # the metrics of saying more and of inventing, for a plot
 
     @abstractmethod
@@ -106,6 +112,10 @@ class Benchmark(ABC):
 
     def read(self, path: str | Path) -> Answers:
         """Answers from our records or anyone's table. A row that matches no item is an error."""
+        try:
+            _ = self.by_id
+        except NoQuestionsError:  # several benchmarks' answer files carry the questions and the truth
+            self.options = replace(self.options, data=[*self.options.data, path])
         answers = Answers([])
         rows = []
         for place, row in self.rows(Path(path)):
@@ -145,10 +155,6 @@ class Benchmark(ABC):
         if empty := sum(not response.text.strip() for response in answers.responses):
             scores.notes.append(f"Empty answers, which were scored: {empty}.")
         return scores
-
-    def unanswered(self, responses: Sequence[Response], expected: int) -> list[str]:
-        missing = expected - len(responses)
-        return [f"Items without an answer, which were left out: {missing} of {expected}."] if missing else []
 
     def judge(self) -> "Chat":
         if self.options.judge is None:
@@ -198,6 +204,19 @@ def plain_id(value: Any) -> str:
 
 def read_answer_rows(path: Path) -> Iterator[tuple[str, Row]]:
     return read_located_rows(path, ("text",), aliases={**ALIASES, "error": "text"})
+
+
+def unanswered(responses: Sequence[Response], expected: int) -> list[str]:
+    missing = expected - len(responses)
+    return [f"Items without an answer, which were left out: {missing} of {expected}."] if missing else []
+
+
+def has_columns(path: Path, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> bool:
+    """Whether a table's first row has these columns, to tell a benchmark's files from their neighbours."""
+    try:
+        return next(read_located_rows(path, names, aliases=aliases), None) is not None
+    except ColumnError:
+        return False
 
 
 def match_rows(rows: Sequence[tuple[str, Row]], items: Mapping[str, Item]) -> Iterator[Item]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from veridical.errors import VeridicalError
 from veridical.evaluation import text
 from veridical.evaluation.benchmark import Benchmark, Item, Options, Response
-from veridical.evaluation.coco import Coco, read_coco
+from veridical.evaluation.coco import ANNOTATIONS_2014, PHOTOS_2014, Coco, read_coco
+from veridical.evaluation.downloads import Download, Sources
 from veridical.evaluation.scores import Mention, Metric, Scores, Tally
 from veridical.files.tables import Row, open_text
 
@@ -90,6 +91,16 @@ class Vocabulary:
 
 class Chair(Benchmark):
     name = "chair"
+    sources = Sources(
+        files=(
+            Download(
+                "https://raw.githubusercontent.com/LisaAnne/Hallucination/master/data/synonyms.txt",
+                "b685537b36fe21b791c87151b96a991ceb582edff19f3da204dcc7a7905502f2",
+            ),
+            ANNOTATIONS_2014,
+        ),
+        photos=(PHOTOS_2014,),
+    )
     tradeoff = ("recall", "chair_s")
 
     @classmethod

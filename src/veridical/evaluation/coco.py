@@ -6,8 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from veridical.errors import VeridicalError
-from veridical.evaluation.benchmark import Options, image_key, plain_id
+from veridical.evaluation.benchmark import NoQuestionsError, Options, image_key, plain_id
+from veridical.evaluation.downloads import Download
 from veridical.files.tables import read_json
+
+ANNOTATIONS_2014 = Download(
+    "http://images.cocodataset.org/annotations/annotations_trainval2014.zip",
+    members=("annotations/instances_val2014.json", "annotations/captions_val2014.json"),
+)
+PHOTOS_2014 = Download("http://images.cocodataset.org/zips/val2014.zip")
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,7 @@ def read_coco(data: Iterable[str | Path]) -> Coco:
         except (LookupError, TypeError, ValueError) as error:
             raise VeridicalError(f"{path} breaks COCO's format ({error!r}); export it again") from None
     if not images:
-        raise VeridicalError("no COCO-format boxes were found; give --data a file such as instances_val2014.json")
+        raise NoQuestionsError("no COCO-format boxes were found; give --data a file such as instances_val2014.json")
     for image in images.values():
         image.captions = captions.get(image.id, [])
     return Coco(images, list(categories))

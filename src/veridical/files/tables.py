@@ -21,6 +21,10 @@ _HEADER_WITHIN = 20  # lines; spreadsheets put titles above the header
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+class ColumnError(VeridicalError):
+    """A table is well formed, but lacks a required column."""
+
+
 def read_rows(
     path: str | Path, required: Sequence[str] = (), *, aliases: Mapping[str, str] | None = None
 ) -> Iterator[Row]:
@@ -44,7 +48,7 @@ def read_located_rows(
                 raise VeridicalError(f"{path}, {place}: expected an object with named fields, not {raw!r:.40}")
             row = columns.rename(raw)
             if missing := columns.missing(row):
-                raise VeridicalError(f"{path}, {place}: no {missing}, only {', '.join(row)}; add or rename it")
+                raise ColumnError(f"{path}, {place}: no {missing}, only {', '.join(row)}; add or rename it")
             yield f"{path}, {place}", row
 
 
@@ -169,7 +173,7 @@ def _find_header(path: str | Path, head: list[str], columns: _Columns) -> tuple[
         if not columns.missing(seen[-1]):
             return index, delimiter
     missing = columns.missing(seen[0] if seen else {}) or "names"
-    raise VeridicalError(f"{path}: the header has no {missing}; name the columns in the first line")
+    raise ColumnError(f"{path}: the header has no {missing}; name the columns in the first line")
 
 
 def _to_cell(value: Any) -> Any:
