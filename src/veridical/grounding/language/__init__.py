@@ -1,9 +1,10 @@
 """Reads English about a photo: its sentences, what they assert, and how to take a claim out. No photo is involved."""
 
 from veridical.grounding.language.assertions import Assertion, find_assertions
+from veridical.grounding.language.forms import request_form
 from veridical.grounding.language.inflection import pluralize, with_article
 from veridical.grounding.language.mending import mend
-from veridical.grounding.language.prompts import presumed, request_form
+from veridical.grounding.language.presumptions import presumed
 from veridical.grounding.language.sentences import first_sentence_end, leans_on_previous, split_sentences
 
 __all__ = [

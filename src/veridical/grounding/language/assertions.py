@@ -8,11 +8,11 @@ from typing import Literal
 from veridical.grounding.language.attributes import find_attributes
 from veridical.grounding.language.inflection import is_mass, singular
 from veridical.grounding.language.phrases import Parse, Phrase, parse
-from veridical.grounding.language.prose import is_foreign, only_prose
-from veridical.grounding.language.sentences import split_sentences
+from veridical.grounding.language.prose import is_foreign, prose_sentences
 from veridical.grounding.language.stance import Stance, stances
 from veridical.grounding.language.things import Category
 from veridical.grounding.language.tokens import Tag
+from veridical.grounding.language.word_classes import likeliest_tag
 
 Kind = Literal["object", "color", "count", "relation", "name", "quote", "foreign"]
 
@@ -47,7 +47,7 @@ def object_assertion(parsed: Parse, phrase: Phrase, hedged: bool = False) -> Ass
         mass=is_mass(phrase.thing),
         category=phrase.category or "thing",
         hedged=hedged,
-        modifiers=tuple(singular(noun.word) for noun in nouns[:-1]),
+        modifiers=tuple(singular(noun.word) for noun in nouns[:-1] if likeliest_tag(noun.word) is Tag.NOUN),
     )
 
 
@@ -86,10 +86,9 @@ def shifted(assertion: Assertion, offset: int) -> Assertion:
 
 def find_assertions(text: str) -> list[Assertion]:
     """Everything that the text asserts, in the order of its spans."""
-    prose = only_prose(text)
     found = (
         shifted(assertion, start)
-        for start, end in split_sentences(prose)
-        for assertion in _sentence_assertions(prose[start:end])
+        for start, sentence in prose_sentences(text)
+        for assertion in _sentence_assertions(sentence)
     )
     return sorted(dict.fromkeys(found), key=lambda assertion: assertion.start)

@@ -7,25 +7,6 @@ from veridical.grounding.language.phrases import Item, Parse
 from veridical.grounding.language.tokens import FINITE, Tag, Token, Tokens
 
 _VERB_GROUP = (*FINITE, Tag.ING, Tag.ED, Tag.INFINITIVE, Tag.TO, Tag.ADVERB)
-_POINTS_BACK = {
-    "it",
-    "its",
-    "them",
-    "they",
-    "their",
-    "he",
-    "she",
-    "him",
-    "his",
-    "her",
-    "one",
-    "other",
-    "another",
-    "others",
-    "each",
-    "both",
-    "also",
-}
 
 
 class Cut(NamedTuple):
@@ -36,7 +17,7 @@ class Cut(NamedTuple):
     words: str = ""
 
 
-def _last(tokens: Tokens) -> int:
+def closing_mark(tokens: Tokens) -> int:
     """Where the closing punctuation begins."""
     stop = len(tokens)
     while stop and tokens[stop - 1].word in ".!?":
@@ -89,7 +70,7 @@ def _opens_clause(parse: Parse, index: int) -> bool:
 
 
 def _points_back(tokens: list[Token]) -> bool:
-    return any(token.word in _POINTS_BACK for token in tokens)
+    return any(token.word in GRAMMAR["pointing_back"] for token in tokens)
 
 
 def _with_all_that_hangs_on(parse: Parse, first: int, stop: int) -> Cut | None:
@@ -108,14 +89,14 @@ def _with_all_that_hangs_on(parse: Parse, first: int, stop: int) -> Cut | None:
         ):
             return Cut(first, comma) if comma else None
         return None if any(token.tag is Tag.CONJUNCTION for token in tokens[stop:verb]) else Cut(first, verb)
-    for index in range(stop, _last(tokens)):
+    for index in range(stop, closing_mark(tokens)):
         if (
             tokens[index].word in ("and", "but", "while", ";")
             and _opens_clause(parse, index)
             and not _points_back(tokens[index:])
         ):
             return Cut(first, index - (tokens[index - 1].tag is Tag.COMMA))
-    return Cut(first, _last(tokens))
+    return Cut(first, closing_mark(tokens))
 
 
 def _cut_opening(parse: Parse, stop: int) -> Cut | None:
@@ -137,7 +118,7 @@ def _cut_clause(parse: Parse, index: int) -> Cut | None:
             verb = main_verb(tokens)
             if verb is None or verb > first:
                 return None
-            return Cut(first - (tokens[first - 1].tag is Tag.COMMA), _last(tokens))
+            return Cut(first - (tokens[first - 1].tag is Tag.COMMA), closing_mark(tokens))
     return None
 
 

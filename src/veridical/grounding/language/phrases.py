@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from veridical.grounding.language.inflection import is_compound, is_plural, singular
 from veridical.grounding.language.lexicon import GRAMMAR, THINGS
+from veridical.grounding.language.naming import name_phrase
 from veridical.grounding.language.tagging import tag_sentence
-from veridical.grounding.language.things import Category, category_of
+from veridical.grounding.language.things import Category
 from veridical.grounding.language.tokens import FINITE, Tag, Tokens
 
 _NOMINAL = (Tag.NOUN, Tag.NAME)
-_LONGEST_COMPOUND = 4
 
 
 @dataclass(eq=False)
@@ -81,31 +80,9 @@ def _phrase_stop(tokens: Tokens, first: int) -> int:
         index += 1
 
 
-def _name_of(tokens: Tokens, nouns: range) -> str:
-    return " ".join([*(tokens[index].word for index in nouns[:-1]), singular(tokens[nouns[-1]].word)])
-
-
 def _phrase(tokens: Tokens, first: int, stop: int) -> Phrase:
     definite = any(token.word in GRAMMAR["definite"] for token in tokens[first : min(stop, first + 2)])
-    nouns = range(max(first, stop - _LONGEST_COMPOUND, tokens.skip(stop - 1, -1, Tag.NOUN) + 1), stop)
-    if not nouns:
-        return Phrase(first, stop, nouns, "", False, None, definite)
-    head = singular(tokens[stop - 1].word)
-    transparent = head in THINGS["surroundings"] or head in ("slice", "piece", "chunk", "wedge")
-    if len(nouns) > 1 and transparent and tokens[stop - 2].word not in GRAMMAR["purposes"]:
-        nouns = nouns[:-1]
-    while (
-        len(nouns) > 1
-        and tokens[nouns[0]].word in GRAMMAR["materials"]
-        and not is_compound(tokens[nouns[0]].word, tokens[nouns[1]].word)
-    ):
-        nouns = nouns[1:]
-    thing = _name_of(tokens, nouns)
-    measures = head in THINGS["portions"] and tokens.at(stop).word == "of"
-    category = None if measures else category_of(thing)
-    return Phrase(
-        first, stop, nouns, head if measures else thing, is_plural(tokens[nouns[-1]].word), category, definite
-    )
+    return Phrase(first, stop, *name_phrase(tokens, first, stop), definite)
 
 
 def _find_phrases(tokens: Tokens) -> list[Phrase]:

@@ -3,6 +3,7 @@
 import re
 
 from veridical.grounding.language.lexicon import GRAMMAR, readings
+from veridical.grounding.language.sentences import split_sentences
 
 _FENCE = re.compile(r"```(?P<language>[^\n`]*)(?P<body>.*?)(?:```|\Z)", re.DOTALL)
 _NOT_PROSE = re.compile(r"`[^`\n]+`|\b(?:https?://|www\.)\S+|</?[a-z_]{1,30}>")
@@ -30,11 +31,12 @@ def _value_on_its_own_line(piece: re.Match[str]) -> str:
     return ("\n" + re.sub(r"\\.", _blank, piece["inside"]).replace("_", " ")).ljust(len(piece[0]), "\n")
 
 
-def only_prose(text: str) -> str:
-    """The text with all but its prose blanked out, so that every offset still holds."""
+def prose_sentences(text: str) -> list[tuple[int, str]]:
+    """Each sentence of prose, with its offset. All else is blanked out, so that offsets still hold."""
     text = _FENCE.sub(_unfence, text)
     text = _JSON_LINE.sub(lambda line: _JSON_STRING.sub(_value_on_its_own_line, line[0]), text)
-    return _NOT_PROSE.sub(_blank, text)
+    text = _NOT_PROSE.sub(_blank, text)
+    return [(start, text[start:end]) for start, end in split_sentences(text)]
 
 
 def is_foreign(sentence: str) -> bool:

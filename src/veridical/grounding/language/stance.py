@@ -40,20 +40,20 @@ def _said_to_be_unseen(tokens: Tokens, item: Item) -> bool:
     return negated and "fully" not in words and "clearly" not in words and not GRAMMAR["unseen"].isdisjoint(words[1:4])
 
 
+def _shares_denial(tokens: Tokens, item: Item) -> bool:
+    """Whether a denial of a list's first item reaches this one. It stops at the rug in "no chairs and a rug"."""
+    starts_afresh = tokens[item.siblings[0].first].word == "no" and tokens[item.first].word in ("a", "an", "the", "two")
+    return tokens[item.first - 1].word != "but" and not starts_afresh
+
+
 def _denied(parse: Parse, item: Item, lead_in: list[str], previous: Stance) -> bool:
     tokens = parse.tokens
-    if _said_to_be_unseen(tokens, item) or tokens.at(item.first).word in ("no", "neither", "zero"):
+    if _said_to_be_unseen(tokens, item) or tokens[item.first].word in ("no", "neither", "zero"):
         return True
-    if item.phrases[0].thing in ("lack", "absence", "shape"):
+    if item.phrases[0].thing in ("lack", "absence", "shape") or _labels_nothing(tokens, item):
         return True
     if item is not item.siblings[0]:
-        return (
-            previous is Stance.DENIED
-            and not any(token.word == "but" for token in tokens[item.first - 2 : item.first])
-            and not (
-                tokens[item.siblings[0].first].word == "no" and tokens[item.first].word in ("a", "an", "the", "two")
-            )
-        )
+        return previous is Stance.DENIED and _shares_denial(tokens, item)
     if tokens.at(item.first - 1).word in ("such as", "including", "like") and previous is Stance.DENIED:
         return True
     if item.phrases[0].definite:
@@ -61,6 +61,12 @@ def _denied(parse: Parse, item: Item, lead_in: list[str], previous: Stance) -> b
     if not GRAMMAR["comparisons"].isdisjoint(lead_in):
         return "what" not in lead_in
     return not GRAMMAR["denials"].isdisjoint(lead_in)
+
+
+def _labels_nothing(tokens: Tokens, item: Item) -> bool:
+    """As in "People: none"."""
+    stop = item.siblings[-1].stop
+    return tokens.at(stop).word == ":" and any(token.word in GRAMMAR["denials"] for token in tokens[stop : stop + 5])
 
 
 def moods(tokens: Tokens) -> list[Stance]:

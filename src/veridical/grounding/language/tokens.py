@@ -36,6 +36,7 @@ class Tag(Enum):
 
 
 FINITE = (Tag.VERB, Tag.BE, Tag.AUXILIARY)
+JOINERS = (Tag.COMMA, Tag.CONJUNCTION)
 
 
 @dataclass(slots=True)
@@ -60,7 +61,8 @@ class Tokens(list[Token]):
         return index
 
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+_SMALL += "seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 NUMBERS = {word: value for value, word in enumerate(_SMALL.split())}
 NUMBERS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}

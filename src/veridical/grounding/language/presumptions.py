@@ -1,0 +1,65 @@
+"""What a question takes for granted."""
+
+import re
+from collections.abc import Iterator
+
+from veridical.grounding.language.assertions import Assertion, object_assertion, shifted
+from veridical.grounding.language.forms import request_form
+from veridical.grounding.language.lexicon import THINGS
+from veridical.grounding.language.phrases import Item, Parse, parse
+from veridical.grounding.language.prose import is_foreign, prose_sentences
+from veridical.grounding.language.stance import Stance, stances
+from veridical.grounding.language.tokens import Tag
+
+_IS_PRESENT = re.compile(r"(visible|present|there)\b|in th\w+ (image|photo|picture|scene)( \W|$)")
+_SUPPOSES = re.compile(r"\b(if|whether)\b", re.IGNORECASE)
+
+
+def _asks_whether_present(parsed: Parse, item: Item) -> bool:
+    """As in "Is the dog visible?" and "Can you see the dog?"."""
+    tokens = parsed.tokens
+    following = " ".join(token.word for token in tokens[item.stop : item.stop + 4])
+    looks_for = tokens.at(item.first - 1).word in ("see", "spot", "find")
+    return tokens[0].tag in (Tag.BE, Tag.AUXILIARY) and (looks_for or bool(_IS_PRESENT.match(following)))
+
+
+def _is_granted(parsed: Parse, item: Item) -> bool:
+    """Whether the item is presumed though it has no "the"."""
+    tokens = parsed.tokens
+    governor = tokens.at(item.siblings[0].first - 1)
+    # "Why is she holding an umbrella?" takes the umbrella for granted, and "Is she holding one?" does not.
+    if tokens[0].word in ("why", "where", "what") and governor.tag is Tag.ING:
+        return True
+    # "Who is the man with a hat?"
+    holder = parsed.item_at.get(item.first - 2)
+    if holder and governor.word in ("with", "in") and tokens[0].tag not in (Tag.BE, Tag.AUXILIARY):
+        return holder.phrases[-1].definite and bool(holder.phrases[-1].category)
+    # "What kind of dog is this?"
+    asks_kind = governor.word in ("what", "which") and item.phrases[0].thing in ("kind", "type", "breed", "species")
+    return asks_kind and tokens.at(item.stop + 1).word in ("this", "that", "these", "those", "it")
+
+
+def _presumed_in(parsed: Parse) -> Iterator[Assertion]:
+    stance = stances(parsed)
+    for item in parsed.items:
+        if _asks_whether_present(parsed, item):
+            continue
+        granted = _is_granted(parsed, item)
+        for phrase in item.phrases:
+            # "The number of dogs" may be none.
+            granted |= phrase.definite and phrase.thing not in ("number", "count", "total")
+            visible = phrase.category and phrase.thing not in THINGS["never_presumed"]
+            if granted and visible and stance[phrase] is not Stance.DENIED:
+                yield object_assertion(parsed, phrase)
+
+
+def presumed(question: str) -> list[Assertion]:
+    """The objects that a question or a request takes to be in the photo."""
+    if request_form(question) in ("reading", "creative"):
+        return []
+    return [
+        shifted(assertion, start)
+        for start, sentence in prose_sentences(question)
+        if not is_foreign(sentence) and not _SUPPOSES.search(sentence)
+        for assertion in _presumed_in(parse(sentence))
+    ]
