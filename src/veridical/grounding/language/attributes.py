@@ -106,6 +106,7 @@ def _relations(parse: Parse) -> Iterator[Attribute]:
         item = parse.item_at.get(index + 1)
         if token.tag is not Tag.PREPOSITION or not item:
             continue
+        other: Phrase | None
         if token.word in _BETWEEN_THINGS:
             value, last, other = _BETWEEN_THINGS[token.word], index, parse.main_phrase(item)
             if other.thing in NON_THINGS["picture"] | {"frame"} and value in ("left", "right"):

@@ -162,7 +162,8 @@ def _can_end_on(parse: Parse, index: int) -> bool:
         and parse.tokens.at(item.first - 2).tag is Tag.COMMA
         and (last.definite or last.category != "thing")
     )
-    return not absolute and (
+    needs_more = absolute or parse.tokens.at(item.stop).word == "of"
+    return not needs_more and (
         bool(last.category)
         or (last.definite and governor.tag is Tag.PREPOSITION)
         or last.head in ("scene", "area", "setting", "day", "game")
@@ -226,7 +227,7 @@ def _cut_whole(parse: Parse, first: int, stop: int) -> Cut | None:
             return cut_prepositional(parse, governor, stop)
         case Tag.ING | Tag.ED | Tag.VERB | Tag.INFINITIVE | Tag.BE | Tag.AUXILIARY:
             return _cut_verb_phrase(parse, governor, stop)
-        case Tag.CONJUNCTION if (verb := main_verb(tokens)) is None or verb < governor:
+        case Tag.CONJUNCTION if tokens.at(stop).tag not in FINITE and (main_verb(tokens) or 0) < governor:
             listed = (
                 tokens.at(governor - 1).tag is Tag.COMMA
                 and sum(token.tag is Tag.COMMA for token in tokens[:governor]) > 1

@@ -13,7 +13,7 @@ _MAKE = (
 )
 _FICTION = (
     "story|stories|tale|poem|poetry|song|lyrics|rap|joke|pun|riddle|meme|advert|advertisement|ad|slogan|tagline"
-    "|dialogue|monologue|screenplay|tweet|(?:blog|media|instagram|facebook) post|a letter|recipe|essay|sales pitch|verse"
+    "|dialogue|monologue|screenplay|tweet|(?:blog|media|instagram|facebook) post|a letter|recipe|essay|sales pitch"
 )
 # The first form that matches wins.
 _CUES: dict[Form, list[str]] = {

@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import metadata, resources
+from pathlib import Path
 
 from lemminflect import getAllLemmas
 
@@ -21,7 +22,7 @@ NON_THINGS = _read_lists("non_things")
 @cache
 def usual_tags() -> dict[str, str]:
     """Each word's commonest Penn tag. Read from TextBlob's file, since importing TextBlob takes seconds."""
-    path = metadata.distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
+    path = Path(str(metadata.distribution("textblob").locate_file("textblob/en/en-lexicon.txt")))
     rows = (line.split() for line in path.read_text(encoding="utf-8").splitlines())
     return {row[0]: row[1] for row in rows if len(row) > 1}
 

@@ -64,6 +64,10 @@ def _can_lose(tokens: Tokens, item: Item) -> bool:
         return False  # "the contrast of the sea and the sand"
     if lead[0].thing in ("combination", "mix", "mixture", "blend") and len(members) == 2:
         return False
+    if len(members) == 2 and not any(
+        phrase.category for member in members if member is not item for phrase in member.phrases
+    ):
+        return False  # "the woman's speed and skill"
     closed = any(token.tag is Tag.CONJUNCTION for token in tokens[members[-2].stop : members[-1].first])
     return closed or item is not members[-1]
 

@@ -103,23 +103,26 @@ def _is_person(item: Item) -> bool:
 
 
 def _continues_list(tokens: Tokens, run: list[Item], item: Item, has_verb: bool) -> bool:
-    between = [token.tag for token in tokens[run[-1].stop : item.first] if token.tag is not Tag.ADVERB]
-    if between not in ([Tag.COMMA], [Tag.CONJUNCTION], [Tag.COMMA, Tag.CONJUNCTION]):
+    gap = tokens[run[-1].stop : item.first]
+    between = [token.tag for token in gap if token.tag is not Tag.ADVERB]
+    only_comma = between == [Tag.COMMA]
+    if between not in ([Tag.CONJUNCTION], [Tag.COMMA, Tag.CONJUNCTION]) and not (only_comma and len(gap) == 1):
         return False
     governor, after = tokens.at(run[0].first - 1), tokens.at(tokens.skip(item.stop, 1, Tag.ADVERB))
-    if after.tag in FINITE and (has_verb or between == [Tag.COMMA]):
+    opens_clause = governor.tag in (Tag.SUBORDINATOR, Tag.CONJUNCTION) or governor.word == ";"
+    if after.tag in FINITE and (only_comma or (has_verb and not opens_clause)):
         return False  # the subject of a new clause
-    if governor.tag is Tag.PREPOSITION and between == [Tag.COMMA] and not has_verb and run[0].first <= 1:
-        return False  # "On the desk, a lamp and..."
-    if len(run) == 1 and governor.tag in (Tag.PREPOSITION, Tag.ING):
-        # "a man in a hat and a woman", "a cup on a tray and a book on a shelf"
-        parallel = after.word == governor.word or (after.tag is Tag.ING and governor.tag is Tag.ING)
-        return (
-            not parallel
-            and (_is_person(run[0]) or not _is_person(item))
-            and run[0].phrases[-1].thing not in ("background", "foreground", "left", "right")
-        )
-    return True
+    if len(run) > 1 or governor.tag not in (Tag.PREPOSITION, Tag.ING):
+        return True
+    # "On the desk, a lamp and..."; "one parked by the gate, and a bus"
+    if between == [Tag.COMMA, Tag.CONJUNCTION] or (only_comma and not has_verb and run[0].first <= 1):
+        return False
+    # "a cup on a tray and a book on a shelf"; "a man in a hat and a woman"
+    parallel = after.word == governor.word or after.tag is governor.tag is Tag.ING
+    changes_topic = (_is_person(item) and not _is_person(run[0])) or not run[0].phrases[-1].category
+    return not parallel and not (
+        changes_topic and governor.word not in ("with", "including", "such as") and item.phrases[-1].category
+    )
 
 
 def _link_lists(tokens: Tokens, items: list[Item]) -> None:

@@ -116,7 +116,11 @@ def stances(parse: Parse) -> dict[Phrase, Stance]:
             stance = Stance.DENIED
         elif item.phrases[0].definite:
             stance = Stance.STATED
-        elif mood[item.first] is Stance.STATED and (alternative or _only_a_purpose(parse, item, lead_in)):
+        elif mood[item.first] is Stance.STATED and (
+            alternative
+            or tokens.at(item.siblings[-1].stop).word in ("may", "might")
+            or _only_a_purpose(parse, item, lead_in)
+        ):
             stance = Stance.HEDGED
         else:
             stance = mood[item.first]

@@ -194,7 +194,9 @@ class _Tagger:
             return needs_verb and self.several and goes_on and (verbal or takes_object)
         if self.determiner in GRAMMAR["singular_determiners"] or takes_object or usually_verb:
             return True
-        return verbal and needs_verb and after.word != "of"
+        # A sentence that opens with "The" is no mere label, and has a verb.
+        ends_subject = self.tokens[0].word == "the" and not is_photo_noun(self.tokens[index].word)
+        return (verbal or ends_subject) and needs_verb and after.word != "of"
 
 
 def tag_sentence(sentence: str) -> Tokens:

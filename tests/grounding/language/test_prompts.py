@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from veridical.grounding.language import presumed, request_form
+from veridical.records import DEFAULT_PROMPT
+
+
+@pytest.mark.parametrize(
+    ("question", "things"),
+    [
+        ("What colour is the dog?", ["dog"]),
+        ("Describe the man's hat", ["man", "hat"]),
+        ("Where is the cat sitting?", ["cat"]),
+        ("Why is that woman holding an umbrella?", ["woman", "umbrella"]),
+        ("What does the goat hold?", ["goat"]),
+        ("What kind of bird is this?", ["bird"]),
+        ("Is there a cup on the table?", ["table"]),
+        ("Is there a dog?", []),
+        ("Is the dog visible?", []),
+        ("How many dogs are there?", []),
+        ("What is the number of dogs?", []),
+        ("Do you see any boats?", []),
+        ("Write a story about the dragon", []),
+        ("What is the label of the tallest bar?", []),
+        (DEFAULT_PROMPT, []),
+    ],
+)
+def test_presumed(question, things):
+    assert [found.thing for found in presumed(question)] == things
+
+
+FORMS = {
+    "description": [
+        DEFAULT_PROMPT,
+        "",
+        "What's in this photo?",
+        "Write a detailed caption.",
+        "Describe it in 200 words",
+    ],
+    "short": ["Write alt text.", "Caption this.", "Describe this image in one sentence.", "Sum it up in 10 words"],
+    "question": [
+        "What is on the table?",
+        "Describe the hat.",
+        "Tell me what the lamp post is made of",
+        "Is it a python?",
+    ],
+    "reading": ["What does the sign say?", "Translate the menu.", "Describe this chart.", "What is the total?"],
+    "creative": ["Write a short story about this.", "Tell me a joke", "Give it a funny caption"],
+    "structured": ["Describe this image as JSON.", "List the animals.", "Make a table of the tools."],
+}
+
+
+@pytest.mark.parametrize(("form", "prompt"), [(form, prompt) for form, prompts in FORMS.items() for prompt in prompts])
+def test_request_form(form, prompt):
+    assert request_form(prompt) == form
+
+
+@given(st.text())
+def test_presumed_spans_index_any_question(noise):
+    question = noise + " Where is the mule?"
+    for found in presumed(question):
+        assert question[found.start : found.end].lower().startswith(found.thing[0])
