@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from veridical.grounding.language.lexicon import GRAMMAR, NON_THINGS, THINGS
+from veridical.grounding.language.lexicon import GRAMMAR, NON_THINGS, readings
 from veridical.grounding.language.phrases import Item, Parse, Phrase
-from veridical.grounding.language.tokens import FINITE, NUMBERS, Tag, Token
+from veridical.grounding.language.tokens import FINITE, JOINERS, NUMBERS, Tag, Token
 
 _COLOR = re.compile(rf"(?:(?:light|dark|bright|pale)-)?({'|'.join(GRAMMAR['colors'])})(?:-colou?red)?")
 _BETWEEN_THINGS = {"above": "above", "below": "below", "under": "below", "underneath": "below", "beneath": "below"}
@@ -60,12 +60,17 @@ def _predicate_colors(parse: Parse) -> Iterator[Attribute]:
     for index, token in enumerate(tokens):
         if token.tag is not Tag.BE and token.word not in ("be", "painted", "colored", "appears", "looks"):
             continue
-        first = tokens.skip(index + 1, 1, Tag.ADVERB)
-        first += tokens.at(first).word == "a"
-        stop = first
-        while tokens.at(stop).tag in (Tag.ADJECTIVE, Tag.COMMA, Tag.CONJUNCTION) and stop not in parse.item_at:
-            stop += 1
-        if stop > first and (subject := _subject_before(parse, tokens.skip(index + 1, 1, Tag.ADVERB))):
+        start = tokens.skip(index + 1, 1, Tag.ADVERB)
+        first = start + (tokens.at(start).word == "in")
+        item = parse.item_at.get(first)
+        if item and item.phrases[0].thing in ("color", "colour"):  # "is a deep red color"
+            stop = item.phrases[0].stop
+        else:
+            stop = first = first + (tokens.at(first).word == "a")
+            while tokens.at(stop).tag in (Tag.ADJECTIVE, *JOINERS) and stop not in parse.item_at:
+                stop += 1
+        is_clothing = tokens.at(start).word == "in" and token.word != "painted"
+        if stop > first and not is_clothing and (subject := _subject_before(parse, start)):
             hedged = token.word in ("be", "appears", "looks") or tokens.at(index + 1).word in GRAMMAR["hedges"]
             yield from _colors(tokens[first:stop], parse.main_phrase(subject), hedged)
 
@@ -100,6 +105,13 @@ def _position_subject(parse: Parse, first: int, stop: int) -> Item | None:
     return parse.item_at.get(tokens.skip(stop, 1, Tag.COMMA, Tag.THERE, Tag.BE, Tag.ADVERB, Tag.VERB))
 
 
+def _is_a_direction(parse: Parse, index: int) -> bool:
+    """As in "tilted to the left", which says nothing of where a thing is."""
+    verb = parse.tokens.at(parse.tokens.skip(index - 1, -1, Tag.ADVERB))
+    stays = readings(verb.word).verb in GRAMMAR["placing_verbs"] | {"sit", "stand", "park", "see", "seat"}
+    return verb.tag in (Tag.VERB, Tag.ING, Tag.ED, Tag.INFINITIVE) and not stays
+
+
 def _relations(parse: Parse) -> Iterator[Attribute]:
     tokens = parse.tokens
     for index, token in enumerate(tokens):
@@ -125,6 +137,8 @@ def _relations(parse: Parse) -> Iterator[Attribute]:
                 or not of_photo
             ):
                 continue
+            if token.word in ("to", "toward", "towards", "from") and _is_a_direction(parse, index):
+                continue
             value, last, other = sides.pop(), item.stop - 1, None
         if subject := _position_subject(parse, index, item.stop):
             yield Attribute("relation", token.start, tokens[last].end, parse.main_phrase(subject), value, other)
@@ -134,9 +148,7 @@ def find_attributes(parse: Parse) -> Iterator[Attribute]:
     for item in parse.items:
         for phrase in item.phrases:
             if phrase.nouns:
-                about = (
-                    parse.main_phrase(item) if phrase.thing in THINGS["portions"] and not phrase.category else phrase
-                )
+                about = parse.main_phrase(item) if phrase.thing in ("pair", "piece", "sheet") else phrase
                 yield from _colors(parse.tokens[phrase.first : phrase.nouns[0]], about)
                 yield from _count(parse, phrase)
     yield from _predicate_colors(parse)

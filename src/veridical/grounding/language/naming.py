@@ -9,6 +9,7 @@ from veridical.grounding.language.tokens import Tag, Tokens
 
 _LONGEST_COMPOUND = 4
 _LONGEST_IDIOM = 3
+_NEAR = 10
 _MEASURED = {"tall", "long", "high", "wide", "deep", "away", "apart", "from", "above"}
 
 
@@ -39,21 +40,45 @@ def _is_idiom(tokens: Tokens, stop: int) -> bool:
     return any(" ".join(words[index:]) in THINGS["idioms"] for index in range(len(words)))
 
 
+def _words_near(tokens: Tokens, index: int) -> set[str]:
+    return {token.word for token in tokens[max(0, index - _NEAR) : index + _NEAR]}
+
+
+def _names_nothing_here(tokens: Tokens, first: int, stop: int, thing: str, plural: bool) -> bool:
+    opener, before, after = tokens[first], tokens.at(first - 1), tokens.at(stop)
+    if _is_idiom(tokens, stop) or (after.word == "of" and (thing in THINGS["portions"] or thing in THINGS["located"])):
+        return True
+    match thing:
+        case "top":
+            return opener.word in ("the", "its", "top") or GRAMMAR["wearing"].isdisjoint(_words_near(tokens, first))
+        case "back":
+            return opener.word in ("the", "back")
+        case "foot":
+            return after.word in _MEASURED
+        case "light":
+            return not plural and opener.word not in ("a", "an", "another", "one")
+        case "camera":  # the one that took the photo
+            return opener.word == "the" and before.tag is Tag.PREPOSITION and before.word not in ("with", "of", "on")
+    return thing in THINGS["games"] and not plural and opener.tag is not Tag.DETERMINER
+
+
 def _category_here(tokens: Tokens, first: int, stop: int, thing: str, plural: bool) -> Category | None:
-    opener, following = tokens[first], [token.word for token in tokens[stop : stop + 4]]
-    counted = plural or opener.word in ("a", "an", "another") or opener.tag is Tag.NUMBER
-    if following[:1] == ["of"] and (thing in THINGS["portions"] or thing in THINGS["located"]):
-        return None
-    if _is_idiom(tokens, stop) or (thing in THINGS["games"] and not plural and opener.tag is not Tag.DETERMINER):
-        return None
-    if thing in THINGS["located"] and opener.word == "the" and thing in GRAMMAR["adjectives"]:
+    if _names_nothing_here(tokens, first, stop, thing, plural):
         return None
     if thing in THINGS["on_walls"]:
-        hangs = tokens.at(stop - 2).word == "framed" or not {"wall", "hanging", "hangs", "hung"}.isdisjoint(following)
+        following = {token.word for token in tokens[stop : stop + 4]}
+        hangs = tokens.at(stop - 2).word == "framed" or following & {"wall", "hanging", "hangs", "hung"}
         return "thing" if hangs else None
-    if (thing == "light" and not counted) or (thing == "foot" and not _MEASURED.isdisjoint(following[:1])):
-        return None
+    counted = plural or tokens[first].word in ("a", "an", "another", "one")
     return "thing" if thing in THINGS["countable_stuff"] and counted else category_of(thing)
+
+
+def _is_for_drinking(tokens: Tokens, first: int, stop: int) -> bool:
+    if tokens.at(stop).word == "of" or tokens.at(stop - 2).word in THINGS["drinks"] or tokens[first].tag is Tag.NUMBER:
+        return True
+    near = _words_near(tokens, first)
+    is_worn = tokens.at(first - 1).word == "with" or not GRAMMAR["wearing"].isdisjoint(near - {"in"})
+    return not is_worn and tokens.at(first - 1).word != "in" and not THINGS["tableware"].isdisjoint(near)
 
 
 def name_phrase(tokens: Tokens, first: int, stop: int) -> Naming:
@@ -61,11 +86,7 @@ def name_phrase(tokens: Tokens, first: int, stop: int) -> Naming:
     if not nouns:
         return Naming(nouns, "", False, None)
     *modifiers, last = (tokens[index].word for index in nouns)
-    head = singular(last)
-    holds_drink = tokens.at(stop).word == "of" or (modifiers and modifiers[-1] in THINGS["drinks"])
-    if last == "glasses" and (holds_drink or tokens[first].tag is Tag.NUMBER):
-        head = "glass"
-    thing = " ".join([*modifiers, head])
-    if head == "glass" and holds_drink:
-        return Naming(nouns, thing, is_plural(last), "thing")
+    if last == "glasses" and _is_for_drinking(tokens, first, stop):
+        return Naming(nouns, " ".join([*modifiers, "glass"]), True, "thing")
+    thing = " ".join([*modifiers, singular(last)])
     return Naming(nouns, thing, is_plural(last), _category_here(tokens, first, stop, thing, is_plural(last)))

@@ -69,30 +69,39 @@ def _labels_nothing(tokens: Tokens, item: Item) -> bool:
     return tokens.at(stop).word == ":" and any(token.word in GRAMMAR["denials"] for token in tokens[stop : stop + 5])
 
 
-def moods(tokens: Tokens) -> list[Stance]:
+def _ends_hedge(tokens: Tokens, index: int, opener: int) -> bool:
+    token, before = tokens[index], tokens.at(index - 1)
+    if token.word in (";", ")") or (before.word == "and" and token.word in ("is", "are", "has", "have")):
+        return True
+    if before.tag is not Tag.COMMA:
+        return False
+    # "A shape, possibly a dog, holding a ball" doubts only the dog.
+    was_aside = tokens.at(opener - 1).tag is Tag.COMMA and tokens.at(opener + 1).tag is Tag.DETERMINER
+    if token.word == "with" or (was_aside and token.tag in (Tag.ING, Tag.ED, Tag.PREPOSITION, *FINITE)):
+        return True
+    return token.word in ("and", "but", "while") and any(
+        ahead.tag in FINITE for ahead in tokens[index : index + _REACH]
+    )
+
+
+def _opens_hedge(tokens: Tokens, index: int) -> bool:
+    word = tokens[index].word
+    seems = word in GRAMMAR["seeming"] and tokens.at(index + 1).word in ("to", "that", "like")
+    return seems or word in GRAMMAR["hedges"] or (word == "like" and tokens.at(index - 2).word == "what")
+
+
+def _moods(tokens: Tokens) -> list[Stance]:
     """For each token, what the hedges and suppositions earlier in its clause make of a new thing named there."""
-    found, mood = [], Stance.STATED
+    found, mood, opener = [], Stance.STATED, 0
     for index, token in enumerate(tokens):
-        before, after = tokens.at(index - 1), tokens.at(index + 1)
-        opens_clause = (
-            token.word in ("and", "but", "while") and before.tag is Tag.COMMA and _clause_follows(tokens, index)
-        )
-        if opens_clause or token.word in (";", ")") or (token.word == "with" and before.tag is Tag.COMMA):
+        if _ends_hedge(tokens, index, opener):
             mood = Stance.STATED
-        elif token.word in GRAMMAR["suppositions"]:
-            mood = Stance.DENIED
-        elif mood is Stance.STATED and (
-            token.word in GRAMMAR["hedges"]
-            or (token.word in GRAMMAR["seeming"] and after.word in ("to", "that", "like"))
-            or (token.word == "like" and tokens.at(index - 2).word == "what")
-        ):
-            mood = Stance.HEDGED
+        if token.word in GRAMMAR["suppositions"]:
+            mood, opener = Stance.DENIED, index
+        elif mood is Stance.STATED and _opens_hedge(tokens, index):
+            mood, opener = Stance.HEDGED, index
         found.append(mood)
     return found
-
-
-def _clause_follows(tokens: Tokens, index: int) -> bool:
-    return any(token.tag in FINITE for token in tokens[index : index + _REACH])
 
 
 def _only_a_purpose(parse: Parse, item: Item, lead_in: list[str]) -> bool:
@@ -102,7 +111,7 @@ def _only_a_purpose(parse: Parse, item: Item, lead_in: list[str]) -> bool:
 
 
 def stances(parse: Parse) -> dict[Phrase, Stance]:
-    tokens, mood = parse.tokens, moods(parse.tokens)
+    tokens, mood = parse.tokens, _moods(parse.tokens)
     found: dict[Phrase, Stance] = {}
     stance = Stance.STATED
     for item in parse.items:

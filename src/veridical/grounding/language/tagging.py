@@ -111,6 +111,8 @@ class _Tagger:
             return verb
         if likely is Tag.ADJECTIVE:
             return self._adjective(index)
+        if "-" in word and self._likely(index + 1) is Tag.NOUN and not is_photo_noun(word):
+            return Tag.ADJECTIVE  # "a multi-story building"
         if after.word in GRAMMAR["covered"] and self._likely(index + 2) is Tag.NOUN and not is_plural(word):
             return Tag.ADJECTIVE  # "a snow covered slope"
         if word in GRAMMAR["shades"] and after.word in GRAMMAR["colors"] and self.before.word != "the":
@@ -124,7 +126,7 @@ class _Tagger:
 
     def _adjective(self, index: int) -> Tag:
         word, before = self.tokens[index].word, self.before
-        if self._noun_follows(index):
+        if self._noun_follows(index) or self.tokens.at(index + 1).word in GRAMMAR["colors"]:
             return Tag.ADJECTIVE
         if word == "orange":
             counted = self.determiner in (*_ARTICLES, "one", "another") and before.tag not in JOINERS
@@ -185,6 +187,8 @@ class _Tagger:
             return False
         if is_plural(self.before.word) and self.before.word not in ("sports", "kids", "clothes"):
             return bare or verbal
+        if verbal and after.word == "out":
+            return True
         if self.awaits_verb and bare:
             return not (after.tag is Tag.OPEN and readings(after.word).verb == after.word)
         needs_verb = not self.has_verb and not self._verb_follows(index)
