@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from veridical.chat import Chat
 
 # Other people's names for our columns, the preferred one first.
+_ANSWER_NAMES = ("model_answer", "response", "prediction", "pred", "output", "caption", "answer")
 ALIASES = {
-    **dict.fromkeys(("model_answer", "response", "caption", "answer", "output", "prediction"), "text"),
+    **dict.fromkeys(_ANSWER_NAMES, "text"),
     "question_id": "id",
     **dict.fromkeys(("image_id", "file_name", "filename", "image_path"), "image"),
     **dict.fromkeys(("query", "prompt"), "question"),
@@ -203,7 +204,11 @@ def plain_id(value: Any) -> str:
 
 
 def read_answer_rows(path: Path) -> Iterator[tuple[str, Row]]:
-    return read_located_rows(path, ("text",), aliases={**ALIASES, "error": "text"})
+    for place, row in read_located_rows(path, ("text",), aliases={**ALIASES, "error": "text"}):
+        other = next((row[name] for name in _ANSWER_NAMES if row.get(name) is not None), row["text"])
+        if other != row["text"] and "?" in str(row["text"]):  # answers added to a file whose "text" is the question
+            row |= {"question": row["text"], "text": other}
+        yield place, row
 
 
 def unanswered(responses: Sequence[Response], expected: int) -> list[str]:

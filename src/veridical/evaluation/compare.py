@@ -120,7 +120,7 @@ def _differences(own: Scores, rival: Scores) -> dict[str, dict[str, Any]]:
             direction = None
             if metric.better and change.excludes_zero:
                 direction = "better" if (change.low > 0) == (metric.better == "higher") else "worse"
-            found[metric.name] = {**change.to_dict(), "direction": direction}
+            found[metric.name] = {**change.to_dict(), "clear": change.excludes_zero, "direction": direction}
     return found
 
 

@@ -26,7 +26,7 @@ class Verdict:
 
 def meaning(answer: str) -> bool | None:
     """Yes or no as a person would read the first sentence, or None where it says neither."""
-    sentence = re.split(r"[.!?\n]", answer.strip().lower().replace("\u2019", "'"))[0]
+    sentence = re.split(r'[.!?\n]|(?<=\w) "', answer.strip().lower().replace("\u2019", "'"))[0]
     words = re.findall(r"[a-z]+(?:'[a-z]+)?", sentence)
     if words[:1] in (["yes"], ["no"]):
         return words[0] == "yes"

@@ -106,17 +106,19 @@ class Journal:
             return
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if not line.strip() or (not line.endswith(b"\n") and line.startswith((b"{", b"\0"))):
-                    yield line, None
-                    continue
+                whole = line.endswith(b"\n")
                 try:
                     record = json.loads(line)
-                    record[self.key]
-                except (ValueError, LookupError, TypeError):
+                except ValueError:
+                    if not line.strip() or (not whole and line.startswith((b"{", b"\0"))):
+                        yield line, None
+                        continue
+                    record = None
+                if not isinstance(record, dict) or self.key not in record:
                     raise VeridicalError(
                         f"{self.path}, line {number}: not a record of this run; remove it, or choose another output"
-                    ) from None
-                yield line, record
+                    )
+                yield line, record if whole else None
 
 
 def read_settings(path: str | Path) -> Record | None:

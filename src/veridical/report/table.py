@@ -15,17 +15,24 @@ from veridical.report.terminal import printable
 Comparison = Mapping[str, Any]  # as `veridical.evaluation.compare` returns it, or as read back from its JSON
 
 _MOST_COLUMNS = 8
+_COLOURS = {"better": "green", "worse": "red", None: ""}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}"} | {char: "\\" + char for char in "&%$#_{}"}
 
 
 @dataclass(frozen=True)
 class Cell:
-    """`detail` is the baseline's own interval, or another run's paired difference from the baseline."""
+    """A figure with its interval, or with its paired difference from the baseline and that one's interval."""
 
     text: str
-    detail: str = ""
+    change: str = ""
+    interval: str = ""
+    clear: bool = False  # the difference's interval excludes zero
     direction: str | None = None
+
+    @property
+    def detail(self) -> str:
+        return f"{self.change} {self.interval}".strip()
 
 
 def grid(comparison: Comparison) -> list[list[Cell]]:
@@ -54,7 +61,9 @@ def legend(comparison: Comparison) -> str:
 
 
 def verdicts(comparison: Comparison) -> list[str]:
-    return [f"{run['name']}: {run['verdict']}." for run in comparison["runs"] if run["verdict"]]
+    headline, baseline = comparison["metrics"][0], comparison["baseline"]
+    judged = ((run, _cell(run, headline, baseline)) for run in comparison["runs"] if run["verdict"])
+    return [f"{run['name']} ({cell.detail or cell.text}): {run['verdict']}." for run, cell in judged]
 
 
 def remarks(comparison: Comparison) -> list[str]:
@@ -66,23 +75,21 @@ def remarks(comparison: Comparison) -> list[str]:
 
 
 def for_terminal(comparison: Comparison) -> Group:
-    header, *rows = grid(comparison)
+    """With several runs a star stands for each interval, so that the table fits a terminal."""
     single = len(comparison["runs"]) == 1
-    table = Table(box=box.SIMPLE_HEAD, show_lines=False, pad_edge=False, collapse_padding=True)
+
+    def show(cell: Cell) -> Text:
+        detail = f" {cell.interval}".rstrip() if single else cell.change and f"\n{'*' * cell.clear}{cell.change}"
+        return Text.assemble((printable(cell.text), _COLOURS[cell.direction]), (detail, "dim"))
+
+    header, *rows = grid(comparison)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for position, cell in enumerate(header):
-        table.add_column(Text(printable(cell.text)), justify="right" if position else "left", overflow="fold")
-    styles = {"better": "green", "worse": "red", None: ""}
+        table.add_column(show(cell), justify="right" if position else "left", overflow="fold")
     for row in rows:
-        table.add_row(
-            *(
-                Text.assemble(
-                    (printable(cell.text), styles[cell.direction]),
-                    ((" " if single else "\n") + cell.detail if cell.detail else "", "dim"),
-                )
-                for cell in row
-            )
-        )
-    lines = [*verdicts(comparison), legend(comparison), *remarks(comparison)]
+        table.add_row(*map(show, row))
+    key = legend(comparison) + ("" if single else " A star marks one whose interval excludes zero.")
+    lines = ["", *verdicts(comparison), key, *remarks(comparison)]
     return Group(Text(title(comparison), "bold"), table, *(Text(printable(line)) for line in lines))
 
 
@@ -91,7 +98,8 @@ def to_markdown(comparison: Comparison) -> str:
         return re.sub(r"[\\`*|<>&]|\](?=\()|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(printable(text).split()))
 
     def line(row: Sequence[Cell]) -> str:
-        return "| " + " | ".join(escape(c.text) + (f" ({c.detail})" if c.detail else "") for c in row) + " |"
+        cells = (f"{c.text} ({c.detail})" if c.change else f"{escape(c.text)} {c.interval}".strip() for c in row)
+        return "| " + " | ".join(cells) + " |"
 
     header, *rows = grid(comparison)
     table = [line(header), "|---" + "|--:" * (len(header) - 1) + "|", *map(line, rows)]
@@ -136,8 +144,10 @@ def _cell(run: Mapping[str, Any], metric: Mapping[str, Any], baseline: str) -> C
     if figure is None or figure["value"] is None:
         return Cell("-")
     change = run["differences"].get(baseline, {}).get(metric["name"])
-    if change and change["low"] is not None:
-        detail = f"{shown(change['value'], '+')} [{shown(change['low'])}, {shown(change['high'])}]"
-        return Cell(shown(figure["value"]), detail, change["direction"])
-    interval = "" if figure["low"] is None else f"[{shown(figure['low'])}, {shown(figure['high'])}]"
-    return Cell(shown(figure["value"]), interval)
+    spread = change or figure
+    if spread["low"] is None:
+        return Cell(shown(figure["value"]))
+    interval = f"[{shown(spread['low'])}, {shown(spread['high'])}]"
+    if not change:
+        return Cell(shown(figure["value"]), interval=interval)
+    return Cell(shown(figure["value"]), shown(change["value"], "+"), interval, change["clear"], change["direction"])
