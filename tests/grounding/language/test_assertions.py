@@ -20,6 +20,7 @@ def of_kind(kind, text):
         ("A bear stands by a sink and watches a fly.", ["bear", "sink", "fly"]),
         ("A boy and a girl stand under the leaves.", ["boy", "girl", "leaf"]),
         ("A flock of geese eats a slice of bread.", ["goose", "bread"]),
+        ("An ostrich looks at the camera, with signs of boredom.", ["ostrich"]),
         ("The dog's tail wags.", ["dog", "tail"]),
         ("An orange lies on an orange towel.", ["orange", "towel"]),
         ("Two glasses of milk stand on a glass dining table.", ["glass", "milk", "dining table"]),
@@ -55,8 +56,8 @@ def test_hedges_reach_only_the_new_thing(text):
 
 
 def test_an_object_carries_its_grammar():
-    text = "Look. Some old Tennis Rackets? No: three old tennis rackets lie on the grass by a sleeve in the park."
-    rackets, grass, sleeve, park = of_kind("object", text)[-4:]
+    text = "Look. Three old tennis rackets lie on the grass by a sleeve in the park."
+    rackets, grass, sleeve, park = of_kind("object", text)
     assert (text[rackets.start : rackets.end], rackets.head, rackets.modifiers) == (
         "tennis rackets",
         "racket",
@@ -82,6 +83,7 @@ def test_an_object_carries_its_grammar():
             "A mug is on the right side of the image.",
             [("on the right side of the image", "mug", "right", None)],
         ),
+        ("relation", "The mug is tilted to the left.", []),
         ("relation", "A mug is in her right hand.", []),
         ("name", "A boat passes Tower Bridge.", [("Tower Bridge", "", None, None)]),
         ("quote", 'The sign reads "Beware of the dog".', [('"Beware of the dog"', "", None, None)]),

@@ -2,11 +2,16 @@
 
 from typing import NamedTuple
 
-from veridical.grounding.language.lexicon import GRAMMAR, readings
-from veridical.grounding.language.phrases import Item, Parse
-from veridical.grounding.language.tokens import FINITE, Tag, Token, Tokens
+from veridical.grounding.language.lexicon import GRAMMAR, THINGS, readings
+from veridical.grounding.language.phrases import Parse
+from veridical.grounding.language.tokens import FINITE, JOINERS, Tag, Token, Tokens
 
 _VERB_GROUP = (*FINITE, Tag.ING, Tag.ED, Tag.INFINITIVE, Tag.TO, Tag.ADVERB)
+
+
+_ENDING_ADVERBS = ("together", "nearby", "outdoors", "indoors")
+_SUBJECTS = (Tag.PRONOUN, Tag.THERE, Tag.DETERMINER, Tag.NUMBER)
+_CLAUSE_OPENERS = ("and", "but", "while", "whereas", "as", "although", "though", "because", "where", "when", ";")
 
 
 class Cut(NamedTuple):
@@ -41,32 +46,14 @@ def main_verb(tokens: Tokens, first: int = 0) -> int | None:
 
 def _opens_clause(parse: Parse, index: int) -> bool:
     """Whether the token is an "and", a "while" or the like, with a subject and a verb of its own after it."""
-    tokens = parse.tokens
-    if tokens.at(index).word not in (
-        "and",
-        "but",
-        "while",
-        "whereas",
-        "as",
-        "although",
-        "though",
-        "because",
-        "where",
-        "when",
-        ";",
-    ):
-        return False
-    item = parse.item_at.get(index + 1)
-    if (item and item is not item.siblings[0]) or not (
-        item or tokens.at(index + 1).tag in (Tag.PRONOUN, Tag.THERE, Tag.DETERMINER, Tag.NUMBER)
-    ):
+    tokens, item = parse.tokens, parse.item_at.get(index + 1)
+    has_subject = item is item.siblings[0] if item else tokens.at(index + 1).tag in _SUBJECTS
+    if tokens.at(index).word not in _CLAUSE_OPENERS or not has_subject:
         return False
     verb = main_verb(tokens, index + 1)
-    return (
-        verb is not None
-        and all(token.tag is not Tag.COMMA for token in tokens[index:verb])
-        and tokens[verb - 1].tag is not Tag.CONJUNCTION
-    )
+    if verb is None or tokens[verb - 1].tag is Tag.CONJUNCTION:
+        return False
+    return all(token.tag is not Tag.COMMA for token in tokens[index:verb])
 
 
 def _points_back(tokens: list[Token]) -> bool:
@@ -152,72 +139,64 @@ def _cut_verb_phrase(parse: Parse, verb: int, stop: int) -> Cut | None:
 
 def _can_end_on(parse: Parse, index: int) -> bool:
     """Whether the token ends a noun phrase that says enough without what follows it."""
-    item = parse.item_at.get(index)
-    if not item or item.stop != index + 1:
+    tokens, item = parse.tokens, parse.item_at.get(index)
+    if not item or item.stop != index + 1 or tokens.at(item.stop).word == "of":
         return False
-    last, governor = item.phrases[-1], parse.tokens.at(item.first - 1)
-    # ", with a dog on the rug" needs its place.
-    absolute = (
-        governor.word == "with"
-        and parse.tokens.at(item.first - 2).tag is Tag.COMMA
-        and (last.definite or last.category != "thing")
-    )
-    needs_more = absolute or parse.tokens.at(item.stop).word == "of"
-    return not needs_more and (
-        bool(last.category)
-        or (last.definite and governor.tag is Tag.PREPOSITION)
-        or last.head in ("scene", "area", "setting", "day", "game")
-    )
+    last, governor = item.phrases[-1], item.siblings[0].first - 1
+    # ", with its paws in the air" needs its place.
+    if tokens.at(governor).word == "with" and tokens.at(governor - 1).tag is Tag.COMMA and last.definite:
+        return False
+    is_place = last.definite and tokens.at(governor).tag is Tag.PREPOSITION
+    return bool(last.category) or is_place or (last.head in THINGS["scenes"] and last.stop - last.first > 2)
+
+
+def cut_first_clause(parse: Parse, index: int) -> Cut | None:
+    """Cuts the opening clause that holds the token, if the next one can stand by itself."""
+    tokens, verb = parse.tokens, main_verb(parse.tokens)
+    joint = next((ahead for ahead in range(len(tokens)) if _opens_clause(parse, ahead)), None)
+    if verb is None or joint is None or joint < max(verb, index) or _points_back(tokens[joint:]):
+        return None
+    coordinated = tokens[joint].word in ("and", "while") and tokens[joint - 1].tag is Tag.COMMA
+    is_plain = all(token.tag is not Tag.MARK and token.word not in GRAMMAR["hedges"] for token in tokens[:joint])
+    return Cut(0, joint + 1) if coordinated and is_plain else None
+
+
+def _rest_stands(parse: Parse, first: int, stop: int, complete: bool) -> bool:
+    """Whether what follows a prepositional phrase hangs on the words before it, and so can stay."""
+    tokens, places = parse.tokens, GRAMMAR["places_prepositions"]
+    before, preposition, inside = tokens[first - 1], tokens[first].word, parse.item_at.get(stop - 1)
+    if tokens.at(stop).tag is Tag.ING and preposition in ("in", "with"):  # "a man in a hat riding a horse"
+        return complete and inside is not None and inside.phrases[-1].category == "part"
+    # "lies on a rug near the stove"
+    another_place = preposition in places and tokens.at(stop).word in places and stop + 1 in parse.item_at
+    wants_place = before.tag is Tag.BE or readings(before.word).verb in GRAMMAR["placing_verbs"]
+    return another_place and (complete or wants_place) and not _points_back(tokens[stop:])
 
 
 def cut_prepositional(parse: Parse, first: int, stop: int) -> Cut | None:
     """Cuts the prepositional phrase `first:stop`, and whatever cannot stand without it."""
     tokens = parse.tokens
-    preposition = tokens[first].word
-    while tokens.at(first - 1).tag is Tag.PREPOSITION or (
-        tokens.at(first - 1).tag is Tag.ADVERB and tokens[first - 1].word not in ("together", "nearby", "outdoors")
-    ):
+    while tokens.at(first - 1).tag in (Tag.PREPOSITION, Tag.ADVERB) and tokens[first - 1].word not in _ENDING_ADVERBS:
         first -= 1
     if first == 0:
         return _cut_opening(parse, stop)
     before = tokens[first - 1]
-    lemma = readings(before.word).verb or before.word
     is_verb = before.tag in (Tag.VERB, Tag.ING, Tag.ED, Tag.INFINITIVE) or before.word in ("visible", "present")
-    locates = preposition in GRAMMAR["places_prepositions"]
-    complete = (
-        _can_end_on(parse, first - 1) or (is_verb and lemma in GRAMMAR["complete_verbs"]) or before.tag is Tag.ADVERB
-    )
-    following = parse.item_at.get(stop + 1)
-    another_place = locates and tokens.at(stop).word in GRAMMAR["places_prepositions"] and following is not None
-    if (
-        another_place
-        and not _points_back(tokens[stop:])
-        and (complete or lemma in GRAMMAR["placing_verbs"] or before.tag is Tag.BE)
-    ):
+    ends_well = is_verb and (readings(before.word).verb or before.word) in GRAMMAR["complete_verbs"]
+    complete = ends_well or before.tag is Tag.ADVERB or _can_end_on(parse, first - 1)
+    if _rest_stands(parse, first, stop, complete):
         return Cut(first, stop)
-    if (
-        complete
-        and tokens.at(stop).tag is Tag.ING
-        and preposition in ("in", "with")
-        and before.word != ","
-        and parse.item_at.get(stop - 1)
-        and parse.item_at[stop - 1].phrases[-1].category == "part"
-    ):
-        return Cut(first, stop)  # "a man in a hat riding a horse"
-    if complete or before.tag is Tag.COMMA:
-        return _with_all_that_hangs_on(parse, first, stop)
-    if before.tag is Tag.CONJUNCTION:
-        return _with_all_that_hangs_on(parse, first - 1, stop)
-    if before.tag is Tag.ADJECTIVE and tokens.at(first - 2).tag in (*_VERB_GROUP, Tag.COMMA):
+    if complete or before.tag in JOINERS:
+        return _with_all_that_hangs_on(parse, first - (before.tag is Tag.CONJUNCTION), stop)
+    is_predicate = before.tag is Tag.ADJECTIVE and tokens.at(first - 2).tag in (*_VERB_GROUP, Tag.COMMA)
+    if is_verb or is_predicate or before.tag is Tag.BE:
         return _cut_verb_phrase(parse, first - 1, stop)
-    if is_verb or before.tag is Tag.BE:
-        return _cut_verb_phrase(parse, first - 1, stop)
-    if item := parse.item_at.get(first - 1):
-        return _cut_whole(parse, item.first, stop) if len(item.siblings) == 1 else None
-    return None
+    item = parse.item_at.get(first - 1)
+    return cut_noun_phrase(parse, item.first, stop) if item and len(item.siblings) == 1 else None
 
 
-def _cut_whole(parse: Parse, first: int, stop: int) -> Cut | None:
+def cut_noun_phrase(parse: Parse, first: int, stop: int) -> Cut | None:
+    """Cuts the smallest phrase or clause around a noun phrase that is no part of a list."""
     tokens = parse.tokens
     governor = tokens.skip(first - 1, -1, Tag.ADVERB)
     if _opens_clause(parse, governor):
@@ -236,8 +215,3 @@ def _cut_whole(parse: Parse, first: int, stop: int) -> Cut | None:
         case Tag.COMMA if tokens.at(governor + 1).word in GRAMMAR["hedges"]:
             return _with_all_that_hangs_on(parse, governor + 1, stop)
     return None
-
-
-def cut_with_phrase(parse: Parse, item: Item) -> Cut | None:
-    """Cuts the smallest phrase or clause around an item that is no part of a list."""
-    return _cut_whole(parse, item.first, item.stop)

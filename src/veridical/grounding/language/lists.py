@@ -77,11 +77,13 @@ def cut_list_item(parse: Parse, item: Item) -> list[Cut] | None:
     if not _can_lose(tokens, item):
         return None
     kept = [member for member in members if member is not item]
-    ranges = [(member.first, member.stop) for member in members]
+    # A later member keeps its "possibly".
+    starts = [members[0].first, *(tokens.skip(member.first - 1, -1, Tag.ADVERB) + 1 for member in members[1:])]
+    ranges = [(start, member.stop) for start, member in zip(starts, members, strict=True)]
     if item is members[-1] and _has_own_detail(tokens, item):
         if main_verb(tokens, item.stop) is not None and not any(token.tag in FINITE for token in tokens[: item.first]):
             return None
-        ranges[-1] = (item.first, closing_mark(tokens))
+        ranges[-1] = (starts[-1], closing_mark(tokens))
     cuts = drop_member(tokens, ranges, members.index(item))
     opener, heir = tokens[item.first], kept[0].phrases[0]
     if item is members[0] and tokens[heir.first].tag not in (Tag.DETERMINER, Tag.NUMBER):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from veridical.grounding.language.assertions import Assertion, shifted
 from veridical.grounding.language.attributes import is_color
-from veridical.grounding.language.cuts import Cut, cut_prepositional, cut_with_phrase
+from veridical.grounding.language.cuts import Cut, cut_first_clause, cut_noun_phrase, cut_prepositional
 from veridical.grounding.language.inflection import indefinite_article
 from veridical.grounding.language.lexicon import GRAMMAR
 from veridical.grounding.language.lists import cut_list_item, drop_member
@@ -84,7 +84,7 @@ def _cuts_for(parsed: Parse, doubt: Assertion) -> list[Cut] | None:
         return [cut]
     if len(item.siblings) > 1:
         return cut_list_item(parsed, item)
-    cut = cut_with_phrase(parsed, item)
+    cut = cut_noun_phrase(parsed, item.first, item.stop) or cut_first_clause(parsed, index)
     return [cut] if cut else None
 
 

@@ -10,6 +10,7 @@ from veridical.grounding.language.tokens import Tag, Tokens
 _LONGEST_COMPOUND = 4
 _LONGEST_IDIOM = 3
 _NEAR = 10
+_QUESTION_WORDS = ("what", "where", "is")
 _MEASURED = {"tall", "long", "high", "wide", "deep", "away", "apart", "from", "above"}
 
 
@@ -56,7 +57,11 @@ def _names_nothing_here(tokens: Tokens, first: int, stop: int, thing: str, plura
         case "foot":
             return after.word in _MEASURED
         case "light":
-            return not plural and opener.word not in ("a", "an", "another", "one")
+            return (
+                not plural
+                and opener.word not in ("a", "an", "another", "one")
+                and tokens[0].word not in _QUESTION_WORDS
+            )
         case "camera":  # the one that took the photo
             return opener.word == "the" and before.tag is Tag.PREPOSITION and before.word not in ("with", "of", "on")
     return thing in THINGS["games"] and not plural and opener.tag is not Tag.DETERMINER

@@ -75,7 +75,9 @@ class _Tagger:
         token, before, after = self.tokens[index], self.tokens.at(index - 1), self._likely(index + 1)
         modified = before.tag in (Tag.DETERMINER, Tag.ADJECTIVE) and before.word not in _ALSO_PRONOUNS
         match token.word:
-            case "can" if is_compound(before.word, "can") or (modified and after not in (Tag.BE, Tag.VERB)):
+            case "can" if is_compound(before.word, "can") or (
+                modified and (before.word in _ARTICLES or after is not Tag.BE)
+            ):
                 return Tag.NOUN
             case "'s" if before.tag in (Tag.PRONOUN, Tag.THERE, Tag.RELATIVE, Tag.SUBORDINATOR):
                 return Tag.BE
@@ -128,7 +130,7 @@ class _Tagger:
         word, before = self.tokens[index].word, self.before
         if self._noun_follows(index) or self.tokens.at(index + 1).word in GRAMMAR["colors"]:
             return Tag.ADJECTIVE
-        if word == "orange":
+        if word in ("orange", "olive"):
             counted = self.determiner in (*_ARTICLES, "one", "another") and before.tag not in JOINERS
             return Tag.NOUN if counted and self.tokens.at(index + 1).word != "one" else Tag.ADJECTIVE
         if word in GRAMMAR["noun_adjectives"] and before.tag is Tag.NOUN and word != "back":

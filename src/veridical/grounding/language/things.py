@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from veridical.grounding.language.lexicon import GRAMMAR, NON_THINGS, THINGS
+from veridical.grounding.language.lexicon import GRAMMAR, NON_THINGS, THINGS, readings
 
 Category = Literal["thing", "part", "stuff", "place", "generic"]
 
@@ -16,6 +16,9 @@ _CATEGORIES: dict[str, Category | None] = {
     **dict.fromkeys(THINGS["part"], "part"),
 }
 _ABSTRACT_ENDING = re.compile(r"..(?:[ts]ion|ness|ity|ment|[ae]nc[ey]|ism|ship|hood|logy|graphy|tude|acy|ics|ing)$")
+
+
+_VERBS_THAT_ARE_THINGS = GRAMMAR["photo_nouns"] | GRAMMAR["ing_nouns"]
 
 
 def is_listed_thing(noun: str) -> bool:
@@ -33,6 +36,8 @@ def category_of(thing: str) -> Category | None:
             return _CATEGORIES.get(head) or "thing"
     if head in _CATEGORIES:
         return _CATEGORIES[head]
-    if len(head) < 2 or (_ABSTRACT_ENDING.search(head) and head not in GRAMMAR["ing_nouns"]):
+    # A word that is nearly always a verb makes an abstract noun: "a try", "a soak".
+    is_deed = readings(head).usual.startswith("VB") and head not in _VERBS_THAT_ARE_THINGS
+    if is_deed or len(head) < 2 or (_ABSTRACT_ENDING.search(head) and head not in _VERBS_THAT_ARE_THINGS):
         return None
     return "thing"

@@ -60,8 +60,10 @@ def mark_names(tokens: Tokens) -> None:
         if token.tag is not Tag.OPEN or token.text.islower() or token.word in GRAMMAR["common_capitals"]:
             continue
         usual = usual_tags().get(token.text, "")
-        if is_compound(token.word, after.word) or (usual == "JJ" and not after.text.istitle()):
+        if is_compound(token.word, after.word):
             continue
         opens = before.tag is Tag.MARK and before.word != "("
-        if not opens or (usual == "NNP" and (not readings(token.word).known or after.text.istitle())):
+        if usual == "JJ" and not after.text.istitle():
+            token.tag = Tag.OPEN if opens else Tag.ADJECTIVE  # "a European city"
+        elif not opens or (usual == "NNP" and (not readings(token.word).known or after.text.istitle())):
             token.tag = Tag.NAME
