@@ -51,6 +51,7 @@ def test_mends(sentence, doubted, mended):
         ("A cat sits on the oven.", "cat"),
         ("The man is holding a flute.", "flute"),
         ("The bus is red.", "red"),
+        ("There are no people on the pier.", "pier"),
         ("The image depicts a scene from a harbor.", "harbor"),
         ("A heron wades, and it eyes a frog.", "heron"),
         ("The vase is placed on a shelf.", "shelf"),

@@ -1,5 +1,6 @@
 """Finds the stretch of a sentence that can go with a doubted thing, leaving the rest grammatical."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from veridical.grounding.language.lexicon import GRAMMAR, THINGS, readings
@@ -173,6 +174,12 @@ def _rest_stands(parse: Parse, first: int, stop: int, complete: bool) -> bool:
     return another_place and (complete or wants_place) and not _points_back(tokens[stop:])
 
 
+def _is_negated(tokens: Tokens, index: int) -> bool:
+    """Without its last words, "there are no people on the pier" would deny more than it did."""
+    clause = takewhile(lambda token: token.word not in (",", ";", "but"), reversed(tokens[:index]))
+    return any(token.word in GRAMMAR["denials"] for token in clause)
+
+
 def cut_prepositional(parse: Parse, first: int, stop: int) -> Cut | None:
     """Cuts the prepositional phrase `first:stop`, and whatever cannot stand without it."""
     tokens = parse.tokens
@@ -180,6 +187,8 @@ def cut_prepositional(parse: Parse, first: int, stop: int) -> Cut | None:
         first -= 1
     if first == 0:
         return _cut_opening(parse, stop)
+    if _is_negated(tokens, first):
+        return None
     before = tokens[first - 1]
     is_verb = before.tag in (Tag.VERB, Tag.ING, Tag.ED, Tag.INFINITIVE) or before.word in ("visible", "present")
     ends_well = is_verb and (readings(before.word).verb or before.word) in GRAMMAR["complete_verbs"]

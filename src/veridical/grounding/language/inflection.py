@@ -29,7 +29,7 @@ def singular(noun: str) -> str:
         return _SINGULARS[noun]
     if lemmas := readings(noun).nouns:
         return next((lemma for lemma in lemmas if lemma != noun), noun) if noun[-2:] != "ss" else noun
-    for ending, replacement in (("men$", "man"), ("ies$", "y"), ("(?<=[cs]h|ss)es$", ""), ("(?<=.[^sui])s$", "")):
+    for ending, replacement in (("men$", "man"), ("ies$", "y"), ("(?<=[cs]h|ss|ro)es$", ""), ("(?<=.[^sui])s$", "")):
         if re.search(ending, noun):
             return re.sub(ending, replacement, noun)
     return noun
