@@ -1,0 +1,32 @@
+"""Model families. A new one is a file with a `load` function, and a line in FAMILIES."""
+
+from importlib import import_module
+
+from transformers import PreTrainedConfig
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from veridical.diffusion.backbones.base import Backbone
+from veridical.errors import VeridicalError
+from veridical.models.checkpoints import loading
+from veridical.models.hardware import choose_device, choose_dtype
+
+FAMILIES = {
+    **dict.fromkeys(MODEL_FOR_MASKED_LM_MAPPING_NAMES, "masked"),
+    "llada": "llada",
+    "Dream": "dream",
+    "diffusion_gemma": "gemma",
+}
+
+
+def load_backbone(name: str, device: str = "auto", dtype: str = "auto") -> Backbone:
+    place = choose_device(device)
+    precision = choose_dtype(dtype, place)
+    with loading(name):
+        config, _ = PreTrainedConfig.get_config_dict(name)
+        model_type = config.get("model_type")
+        if model_type not in FAMILIES or config.get("is_encoder_decoder"):
+            raise VeridicalError(
+                f"'{name}' is no diffusion model (its type is {model_type}); "
+                "use LLaDA, Dream, DiffusionGemma or a masked language model."
+            )
+        return import_module(f"{__name__}.{FAMILIES[model_type]}").load(name, config, precision, place)
