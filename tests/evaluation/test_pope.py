@@ -80,11 +80,18 @@ def test_splits_and_auroc(save, score):
         ([{"answer": "No"}] * 3, "3 rows for 4 questions"),
         ([{"question_id": 9, "answer": "No"}], "do not have the id 9"),
         ([{"question_id": 1, "answer": "No", "margin": "1,5"}], "margin is '1,5'"),
+        ([{"question_id": 1, "answer": "No", "seconds": "inf"}], "seconds is 'inf'"),
     ],
 )
 def test_answers_that_do_not_line_up_are_refused(save, rows, message):
     with pytest.raises(VeridicalError, match=message):
         open_benchmark("pope", [save("pope_random.jsonl", QUESTIONS)]).read(save("a.jsonl", rows))
+
+
+def test_a_missing_margin_drops_auroc_with_a_note(save, score):
+    answers = save("a.csv", "id,text,margin\n1,Yes,1.5\n2,No,NaN\n3,Yes,\n4,No,-1")
+    result = score("pope", answers, "--data", save("pope_random.jsonl", QUESTIONS))
+    assert "auroc" not in result and "2 have none" in result["notes"][0]
 
 
 def test_built_questions_are_true_balanced_and_tempting(coco):

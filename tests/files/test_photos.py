@@ -86,6 +86,13 @@ def test_reduction_never_goes_below_the_hint(kind, size, reduced):
     assert (photo.size, photo.image.size) == (size, reduced or size)
 
 
+def test_a_200_megapixel_photo_is_read_and_pillows_limit_restored(recwarn):
+    limit = Image.MAX_IMAGE_PIXELS
+    photo = open_photo(encode(Image.new("L", (16320, 12240)), "JPEG"), longest=512)
+    assert photo.size == (16320, 12240) and 512 <= photo.image.height < 1024
+    assert limit == Image.MAX_IMAGE_PIXELS and not recwarn
+
+
 def test_the_callers_image_is_left_alone():
     image = PICTURE.copy()
     image.info["note"] = "mine"

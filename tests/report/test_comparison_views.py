@@ -43,7 +43,7 @@ def test_markdown(comparison):
 
 def test_latex(comparison):
     latex = table.to_latex(comparison)
-    assert r"CHAIR\_S, \%" in latex and r"a\_b\textbar{}\$x\$ {[}red{]}\textbackslash{}x1b" in latex
+    assert r"CHAIR\_S \%" in latex and r"a\_b\textbar{}\$x\$ {[}red{]}\textbackslash{}x1b" in latex
 
 
 def test_names_stay_text_in_the_terminal_and_the_page(comparison):

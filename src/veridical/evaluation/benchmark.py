@@ -277,10 +277,10 @@ def _text(value: Any) -> str:
 
 
 def _number(place: str, row: Row, name: str) -> float | None:
-    if row.get(name) in (None, ""):
+    if str(row.get(name)).strip().lower() in ("none", "", "nan", "na", "n/a"):
         return None
     try:
-        if not math.isnan(number := float(row[name])):
+        if math.isfinite(number := float(row[name])):
             return number
     except (TypeError, ValueError):
         pass

@@ -79,6 +79,8 @@ def auroc(found: Sequence[Verdict], tally: Tally) -> list[stats.Statistic]:
 
 
 def note_reading(scores: Scores, found: Sequence[Verdict], official: Reader, lenient: bool) -> None:
+    if 0 < (bare := sum(verdict.response.margin is None for verdict in found)) < len(found):
+        scores.notes.append(f"AUROC needs a margin for every answer, and {bare} have none.")
     misread = [text for text in (v.response.text for v in found) if official(text) != meaning(text)]
     if misread and lenient:
         scores.unofficial.append(f"Unofficial: --lenient changed the reading of {len(misread)} answers.")

@@ -3,9 +3,12 @@
 import hashlib
 import io
 import os
+import threading
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,7 +24,7 @@ MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone camera
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
 )
-_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
+_PILLOW_SETTINGS = threading.Lock()
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 
@@ -77,11 +80,11 @@ def _walk(path: Path, seen: set[str]) -> Iterator[Path]:
         yield path
         return
     for child in sorted(path.iterdir()):
-        if not child.name.startswith(".") and (child.is_dir() or _looks_like_photo(child)):
+        if not child.name.startswith(".") and (child.is_dir() or is_photo(child)):
             yield from _walk(child, seen)
 
 
-def _looks_like_photo(path: Path) -> bool:
+def is_photo(path: Path) -> bool:
     if path.suffix.lower() in SUFFIXES:  # kept even if damaged or a dead link, so that the user hears of it
         return path.is_file() or not path.exists()
     if path.suffix.lower() in {".dng", ".nef", ".cr2", ".arw", ".thm"} or not path.is_file():
@@ -95,25 +98,30 @@ def _looks_like_photo(path: Path) -> bool:
 
 
 def _identify(file: BinaryIO) -> Image.Image:
-    """`Image.open` for photo formats alone. Its own pixel limit and HEIC support can only be set process-wide."""
-    prefix = file.read(32)
-    if not prefix:
+    """Reads the header alone. Pillow's pixel limit is below ours and process-wide, so it is lent for just this call."""
+    if not file.read(1):
         raise ImageError("the file is empty; copy it again")
-    Image.init()
-    for factory, accepts in (Image.OPEN[name] for name in _PILLOW_FORMATS if name in Image.OPEN):
-        if accepts is not None and accepts(prefix) is True:
-            file.seek(0)
-            with suppress(SyntaxError):  # how a plug-in declines; AVIF and HEIC can start alike
-                return factory(file, "")
-    if pillow_heif.is_supported(prefix):
-        file.seek(0)
-        return pillow_heif.HeifImageFile(file)
-    raise ImageError("it is not a whole JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF file; save it as one of those")
+    with _PILLOW_SETTINGS, warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            return Image.open(file, formats=_formats())
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    pillow_heif.register_heif_opener()
+    return ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, ImageError):
         return str(error)
+    if isinstance(error, Image.UnidentifiedImageError):
+        return "it is not a whole JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF file; save it as one of those"
+    if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
+        return f"it has too many pixels (the limit is {MAX_PIXELS:,}, and less for a TIFF); resize it"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror.lower()}; check the path"
     return f"it is damaged ({first_line(error)}); copy or export it again"

@@ -93,7 +93,7 @@ class _Columns:
 
     def missing(self, row: Row) -> str:
         return " and no ".join(
-            " or ".join(repr(n) for n in [name, *(a for a, ours in self.aliases.items() if ours == name)])
+            " or ".join(repr(n) for n in [name, *(a for a, ours in self.aliases.items() if ours == name)][:3])
             for name in self.required
             if row.get(name) is None
         )

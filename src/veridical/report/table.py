@@ -38,11 +38,11 @@ class Cell:
 def grid(comparison: Comparison) -> list[list[Cell]]:
     """The header and rows. Runs go down the side, unless there is one or the metrics would not fit across."""
     metrics, runs = comparison["metrics"], comparison["runs"]
-    rows = [[Cell(""), *(Cell(metric["label"] + (", %" if metric["percent"] else "")) for metric in metrics)]]
+    rows = [[Cell(""), *(Cell(metric["label"] + (" %" if metric["percent"] else "")) for metric in metrics)]]
     rows += [[Cell(run["name"]), *(_cell(run, metric, comparison["baseline"]) for metric in metrics)] for run in runs]
     if len(runs) > 1 and any(run["relative_time"] for run in runs):
         times = [f"{run['relative_time']:.1f}x" if run["relative_time"] else "-" for run in runs]
-        rows = [[*row, Cell(time)] for row, time in zip(rows, ["relative time", *times], strict=True)]
+        rows = [[*row, Cell(time)] for row, time in zip(rows, ["time", *times], strict=True)]
     if len(runs) == 1 or len(metrics) > max(_MOST_COLUMNS, len(runs)):
         return [list(column) for column in zip(*rows, strict=True)]
     return rows
@@ -75,14 +75,15 @@ def remarks(comparison: Comparison) -> list[str]:
 
 
 def for_terminal(comparison: Comparison) -> Group:
-    """With several runs a star stands for each interval, so that the table fits a terminal."""
+    """With several runs a star stands for each interval and time is only relative, so that 80 columns suffice."""
     single = len(comparison["runs"]) == 1
 
     def show(cell: Cell) -> Text:
         detail = f" {cell.interval}".rstrip() if single else cell.change and f"\n{'*' * cell.clear}{cell.change}"
         return Text.assemble((printable(cell.text), _COLOURS[cell.direction]), (detail, "dim"))
 
-    header, *rows = grid(comparison)
+    metrics = [metric for metric in comparison["metrics"] if single or metric["name"] != "seconds"]
+    header, *rows = grid({**comparison, "metrics": metrics})
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for position, cell in enumerate(header):
         table.add_column(show(cell), justify="right" if position else "left", overflow="fold")
