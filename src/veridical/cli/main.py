@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from veridical.cli import data, score
+from veridical.cli import ask, caption, data, diffusion, score
 from veridical.errors import VeridicalError
 
 app = typer.Typer(
@@ -13,8 +13,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(ask.demo)
+app.command()(ask.ask)
+app.command()(caption.caption)
 app.command()(score.score)
 app.add_typer(data.app, name="data")
+app.add_typer(diffusion.app, name="diffusion")
 
 
 def main() -> None:

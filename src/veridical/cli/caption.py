@@ -1,0 +1,44 @@
+"""`veridical caption`: many photos, into a file that a later run can finish."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from veridical.cli.options import BatchSize, Generating, Loading, Overwrite, with_groups
+from veridical.records import DEFAULT_PROMPT
+
+
+@with_groups
+def caption(
+    paths: Annotated[list[Path], typer.Argument(help="Photos, folders, or tables with columns image and prompt.")],
+    out: Annotated[Path, typer.Option(help="A .jsonl or .csv file. The same command resumes it.")],
+    prompt: Annotated[str, typer.Option(help="For each photo that has none of its own.")] = DEFAULT_PROMPT,
+    sidecar: Annotated[bool, typer.Option("--sidecar", help="Also write NAME.txt beside each photo.")] = False,
+    overwrite: Overwrite = False,
+    batch_size: BatchSize = None,
+    *,
+    loading: Loading,
+    generating: Generating,
+) -> None:
+    """Caption photos and folders."""
+    from veridical.cli.progress import conclude, with_progress
+    from veridical.jobs.caption import caption_all, list_tasks
+    from veridical.jobs.output import Output, run_settings
+    from veridical.jobs.sidecars import Sidecars
+
+    tasks = list_tasks(paths, prompt)
+    keywords = generating.keywords()
+    settings = run_settings(loading.model, loading.dtype, loading.detail, keywords) | {"prompt": prompt}
+    with Output(out, settings, key=tasks[0].key_field, overwrite=overwrite) as output:
+        pending = [task for task in tasks if task.key not in output.journal]
+        sidecars = Sidecars([task.image for task in tasks], overwrite=overwrite) if sidecar else None
+        if sidecars:
+            sidecars.check(task.image for task in pending)
+            sidecars.catch_up(output.journal.records())
+        records = caption_all(loading.load(batch_size), pending, keywords) if pending else ()
+        for record in with_progress(records, "Captioning", len(tasks), len(tasks) - len(pending)):
+            output.add(record)
+            if sidecars:
+                sidecars.write(record)
+    conclude(len(tasks) - len(output.errors), output.errors, out)

@@ -1,0 +1,57 @@
+"""A request from its conversation to its answer."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from veridical.engine.cache import Cache
+from veridical.engine.method import Driver
+from veridical.engine.row import USUAL_ANSWER, Options, Row
+from veridical.engine.spans import Background, Flow, Wait
+from veridical.engine.transcript import find_stop, safe_length
+from veridical.models.prompt import Detail, Turn
+from veridical.models.vision_language import VisionLanguageModel
+from veridical.records import Answer, FinishReason
+
+
+def respond(
+    model: VisionLanguageModel, cache: Cache, read: Callable[[], Sequence[Turn]], detail: Detail, options: Options
+) -> Flow[Answer]:
+    """`read` gives the conversation; it runs on another thread, since it opens the photos."""
+    started = time.perf_counter()
+    prompt = yield Background(lambda: model.prompt(read(), detail))
+    while not cache.has_room(len(prompt) + min(options.max_tokens, USUAL_ANSWER)):
+        yield Wait(for_memory=True)
+    drive = next((method.drive for method in options.methods if isinstance(method, Driver)), write)
+    with closing(Row(model, cache, prompt, options)) as row:
+        yield from row.start()
+        answer = yield from drive(row)
+    names = [part.name for turn in prompt.turns for part in turn.parts if not isinstance(part, str)]
+    return replace(
+        answer,
+        image=names[-1] if names else None,
+        seconds=round(time.perf_counter() - started, 3),
+        trace=list(row.traces.values()) if options.trace else None,
+    )
+
+
+def write(row: Row) -> Flow[Answer]:
+    """The plain loop: each token's text is released as soon as it is final."""
+    stops, transcript = row.options.stop, row.transcript
+    reason: FinishReason = "length"
+    released, cut = 0, None
+    while len(row.tokens) < row.max_tokens:
+        if not (yield from row.advance()) or (cut := find_stop(transcript.text, stops, released)) is not None:
+            reason = "stop"
+            break
+        final = safe_length(transcript.text, stops)
+        if final > released:
+            yield transcript.text[released:final] if released else transcript.text[:final].lstrip()
+            released = final
+    text = transcript.text[:cut].rstrip()
+    if len(text) > released:
+        yield text[released:] if released else text.lstrip()
+    return Answer(
+        None, text.lstrip(), reason, len(row.tokens) if cut is None else transcript.tokens_covering(len(text))
+    )

@@ -1,0 +1,159 @@
+"""One answer in the making: the token loop."""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from veridical.engine.cache import Cache
+from veridical.engine.context import Context
+from veridical.engine.edits import Edit
+from veridical.engine.method import Method, Steering, Step, settle
+from veridical.engine.sampling import Sampling, penalise_repeats
+from veridical.engine.spans import Flow
+from veridical.engine.transcript import Transcript
+from veridical.errors import VeridicalError
+from veridical.files.photos import Photo
+from veridical.models.prompt import Prompt, Turn
+from veridical.models.vision_language import VisionLanguageModel
+
+USUAL_ANSWER = 256  # tokens of cache set aside for an answer; a longer one gets more as it grows
+
+
+@dataclass(frozen=True)
+class Options:
+    methods: tuple[Method, ...] = ()
+    sampling: Sampling = field(default_factory=Sampling)
+    max_tokens: int = 512
+    stop: tuple[str, ...] = ()
+    trace: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max_tokens < 1:
+            raise VeridicalError(f"max_tokens is {self.max_tokens}; it must be 1 or more.")
+        if "" in self.stop:
+            raise VeridicalError("A stop string is empty; remove it.")
+
+
+class Row:
+    """Everything about a row follows from its prompt and `tokens`, so to rewind is to shorten that list."""
+
+    def __init__(self, model: VisionLanguageModel, cache: Cache, prompt: Prompt, options: Options) -> None:
+        self.model, self.cache, self.prompt, self.options = model, cache, prompt, options
+        self.max_tokens = min(options.max_tokens, model.decoder.context_limit - len(prompt))
+        self.transcript = Transcript(model.decode)
+        self.traces: dict[int, dict[str, Any]] = {}  # by token index
+        self._resources = ExitStack()
+        self._steerings: list[Steering] = []
+        self._noise: tuple[int, Tensor | None] = (-1, None)
+        self.context = self.open(prompt)
+
+    @property
+    def tokens(self) -> list[int]:
+        return self.transcript.tokens
+
+    @property
+    def photos(self) -> Sequence[Photo]:
+        return self.prompt.album.photos
+
+    def need_image(self, method: str) -> None:
+        if not self.prompt.image_end:
+            raise VeridicalError(f"The method {method} needs an image; give one, or use the method plain.")
+
+    def close(self) -> None:
+        self._resources.close()
+        self._steerings.clear()
+
+    def open(self, prompt: Prompt, edits: tuple[Edit, ...] = ()) -> Context:
+        """A branch with its own cache slot, freed with the row. `yield from branch.span(row.tokens)` keeps it level."""
+        context = Context(self.model, self.cache, prompt, min(self.max_tokens, USUAL_ANSWER), edits)
+        return self._resources.enter_context(closing(context))
+
+    def start(self) -> Flow[None]:
+        for method in self.options.methods:
+            self._steerings.append((yield from settle(method.start(self))))
+
+    def fork(self) -> Flow["Row"]:
+        """A row that goes its own way from here, and is freed with this one."""
+        twin = self._resources.enter_context(closing(Row(self.model, self.cache, self.prompt, self.options)))
+        yield from twin.start()
+        twin.context.copy_from(self.context)
+        twin.extend(self.tokens)
+        twin.traces = dict(self.traces)
+        return twin
+
+    def rewind(self, length: int) -> None:
+        self.transcript.rewind(length)
+        self.traces = {index: trace for index, trace in self.traces.items() if index < length}
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        """Puts tokens in the model's mouth."""
+        for token in tokens:
+            self.transcript.append(token)
+
+    def weigh(self, banned: Collection[int] = (), *, decisive: bool = False) -> Flow[Step]:
+        """The next token's logits after all methods, in a fixed order: passes, bans, contrast, rescaling."""
+        step = Step(self, (yield from self.context.span(self.tokens)), trace={} if self.options.trace else None)
+        for steering in self._steerings:
+            yield from settle(steering.prepare(step))
+        yield [step.span, *step.branches]
+        step.logits = step.span.logits[-1]
+        if self.model.repetition_penalty != 1:  # the checkpoint's own, which stock `generate` applies too
+            step.logits = penalise_repeats(step.logits, self.prompt.tokens + self.tokens, self.model.repetition_penalty)
+        if banned:
+            step.logits = step.logits.index_fill(0, torch.tensor([*banned], device=step.logits.device), -torch.inf)
+        for steering in self._steerings:
+            yield from settle(steering.contrast(step))
+        rescalers = [steering for steering in self._steerings if type(steering).rescale is not Steering.rescale]
+        for steering in rescalers:
+            step.decisive = decisive and steering is rescalers[-1] and not self.options.sampling.truncates
+            yield from settle(steering.rescale(step))
+        return step
+
+    def advance(self, banned: Collection[int] = ()) -> Flow[bool]:
+        """Adds one token, or returns False where the model ends its answer."""
+        step = yield from self.weigh(banned, decisive=True)
+        token = self.pick(step.logits)
+        if not step.logits[token].isfinite():
+            raise VeridicalError("The model's logits are not numbers; try --dtype float32, or milder settings.")
+        if token in self.model.end_tokens:
+            return False
+        if step.trace is not None:
+            self.traces[len(self.tokens)] = {
+                "token": self.model.decode([token], special=True),
+                "id": token,
+                **step.trace,
+            }
+        self.transcript.append(token)
+        return True
+
+    def noise(self, logits: Tensor) -> Tensor | None:
+        """What sampling will add to this step's logits; None when decoding greedily."""
+        if self._noise[0] != len(self.tokens):
+            self._noise = (len(self.tokens), self.options.sampling.noise(len(self.tokens), logits))
+        return self._noise[1]
+
+    def pick(self, logits: Tensor) -> int:
+        return self.options.sampling.pick(logits, self.noise(logits))
+
+    def ask(self, questions: Sequence[str]) -> Flow[list[Tensor]]:
+        """The logits of the first token of the answer to each question about this row's photos."""
+        prompts = [
+            self.model.prompt([Turn("user", [*self.photos, text])], self.prompt.album.detail) for text in questions
+        ]
+        if self.context.slot.length < len(self.prompt) - 1:
+            yield from self.context.span(self.tokens)
+        spans = [self.context.side_span(prompt) for prompt in prompts]
+        if in_place := [span for span in spans if span]:
+            yield in_place
+        answers = []
+        for prompt, span in zip(prompts, spans, strict=True):
+            if span is None:
+                with closing(Context(self.model, self.cache, prompt, 0)) as apart:
+                    span = yield from apart.span()
+                    yield [span]
+            answers.append(span.logits[-1])
+        return answers

@@ -1,0 +1,34 @@
+"""Loads checkpoints quietly, and turns the hub's errors into one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub.errors import GatedRepoError
+from transformers.utils import logging
+
+from veridical.errors import VeridicalError, first_line
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+def _cause(name: str | Path, error: Exception) -> str:
+    if "trust_remote_code" in str(error):
+        return "it needs its authors' own code; choose a checkpoint in transformers' format (often named ...-hf)."
+    if isinstance(error.__cause__, GatedRepoError):
+        return "it is gated; accept its terms on huggingface.co and run `hf auth login`."
+    if Path(name).is_dir() or isinstance(error, ValueError):
+        return first_line(error)
+    return "it is not a folder here, and huggingface.co did not supply it; check the spelling and the network."

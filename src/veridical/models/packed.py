@@ -1,0 +1,140 @@
+"""Faster, frozen twins of torch modules. They share the original's weights and never change it."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from veridical.models.hardware import cpu_multiplies_bfloat16, free_memory
+
+M = TypeVar("M", bound=nn.Module)
+
+_USUAL_ROWS = 64  # the layout that oneDNN picks for this many rows is also its best for one
+_HEAD_BY_HEAD = "veridical_head_by_head"
+
+
+class Projection(nn.Module):
+    """Linear layers that share an input, as one product. On x86 CPUs its weights are laid out once for oneDNN."""
+
+    def __init__(self, *parts: nn.Linear, pack: bool) -> None:
+        super().__init__()
+        self.weights = [part.weight.detach() for part in parts]
+        self.biases = [None if part.bias is None else part.bias.detach() for part in parts]
+        self.weight, self.bias = self.weights[0], self.biases[0]  # stock code reads a layer's dtype here
+        self.pack = pack
+        self.gelu = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.pack:
+            outputs = [nn.functional.linear(x, w, b) for w, b in zip(self.weights, self.biases, strict=True)]
+            return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
+        return _PackedProduct.apply(x, self) if x.requires_grad else self.product(x)
+
+    def product(self, x: Tensor) -> Tensor:
+        after = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.joined_bias, *after)
+
+    @cached_property
+    def packed(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(torch.cat(self.weights), _USUAL_ROWS)
+
+    @cached_property
+    def packed_transpose(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(torch.cat(self.weights).T.contiguous(), _USUAL_ROWS)
+
+    @cached_property
+    def joined_bias(self) -> Tensor | None:
+        if all(bias is None for bias in self.biases):
+            return None
+        pairs = zip(self.weights, self.biases, strict=True)
+        return torch.cat([weight.new_zeros(len(weight)) if bias is None else bias for weight, bias in pairs])
+
+
+class _PackedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, projection: Projection) -> Tensor:
+        if projection.gelu:
+            raise NotImplementedError("A product with a fused activation has no gradient.")
+        ctx.projection = projection
+        return projection.product(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        transpose = ctx.projection.packed_transpose
+        return torch.ops.mkldnn._linear_pointwise.default(gradient.contiguous(), transpose, None, "none", [], ""), None
+
+
+def worth_packing(module: nn.Module) -> bool:
+    """Packing copies the weights, so it needs room as well as a CPU that gains from it."""
+    weights: Sequence[Tensor] = list(module.parameters())
+    device, dtype = weights[0].device, weights[0].dtype
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and torch.cpu._is_avx2_supported()
+        and (dtype == torch.float32 or (dtype == torch.bfloat16 and cpu_multiplies_bfloat16()))
+        and 3 * sum(weight.nbytes for weight in weights) < free_memory(device)
+    )
+
+
+def accelerated(module: M, *, pack: bool | None = None) -> M:
+    """A twin of `module` for inference, which may be rearranged freely."""
+    if pack is None:
+        pack = worth_packing(module)
+    if pack and type(module) is nn.Linear:
+        return Projection(module, pack=True)  # type: ignore[return-value]
+    if isinstance(module, nn.MultiheadAttention):  # it reads its own weights, and is far slower with frozen ones
+        return module
+    twin: Any = copy.copy(module)
+    twin.training = False
+    # Its own hooks and buffers: transformers installs hooks on a model's first call.
+    vars(twin).update({name: copy.copy(part) for name, part in vars(module).items() if isinstance(part, dict | set)})
+    twin._parameters = {name: _frozen(weight) for name, weight in module._parameters.items()}
+    twin._modules = {
+        name: None if child is None else accelerated(child, pack=pack) for name, child in module._modules.items()
+    }
+    if pack:
+        _tune_encoder(twin)
+    return twin
+
+
+def with_attention(config: Any, implementation: str) -> Any:
+    config = copy.copy(config)
+    config._attn_implementation_internal = implementation
+    return config
+
+
+def _frozen(weight: nn.Parameter | None) -> nn.Parameter | None:
+    return nn.Parameter(weight.data, requires_grad=False) if weight is not None and weight.requires_grad else weight
+
+
+def _tune_encoder(twin: Any) -> None:
+    """Speeds up the CLIP-shaped blocks that vision towers and scorers are made of."""
+    children = twin._modules
+    if isinstance(children.get("fc1"), Projection) and type(children.get("activation_fn")).__name__ == "GELUTanh":
+        twin.fc1.gelu, twin.activation_fn = True, nn.Identity()
+    uses_sdpa = getattr(getattr(twin, "config", None), "_attn_implementation", None) == "sdpa"
+    if "out_proj" in children and uses_sdpa and not torch.cpu._is_amx_tile_supported():
+        AttentionInterface.register(_HEAD_BY_HEAD, _attend_head_by_head)
+        twin.config = with_attention(twin.config, _HEAD_BY_HEAD)
+
+
+def _attend_head_by_head(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """Without AMX, torch's fused kernel works in float32; plain bfloat16 products are twice as fast."""
+    causal = options.get("is_causal") or getattr(module, "is_causal", True)
+    if mask is not None or causal or query.dtype != torch.bfloat16 or query.shape[2] < 256:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    batch, heads, length, width = query.shape
+    query = query * (options.get("scaling") or width**-0.5)
+    output = query.new_empty(batch, length, heads, width)
+    for row in range(batch):
+        for head in range(heads):  # one head's scores stay in the processor's cache
+            output[row, :, head] = (query[row, head] @ key[row, head].T).softmax(-1) @ value[row, head]
+    return output, None

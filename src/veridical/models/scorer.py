@@ -1,0 +1,71 @@
+"""Image-text similarity by any CLIP or SigLIP."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+from torch.nn.functional import normalize
+from transformers import AutoConfig, AutoModel, AutoProcessor
+
+from veridical.errors import VeridicalError
+from veridical.models.checkpoints import loading
+from veridical.models.packed import accelerated
+
+DEFAULT_SCORER = "google/siglip-base-patch16-224"
+_REMEMBERED_TEXTS = 30_000
+_BATCH = 16
+
+
+class Scorer:
+    """Gives unit vectors on the CPU, whose dot product is the bare cosine."""
+
+    def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
+        with loading(name):
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            if config.model_type not in ("clip", "siglip", "siglip2"):
+                raise VeridicalError(f"The scorer '{name}' is a {config.model_type} model; choose a CLIP or SigLIP.")
+            self._model = accelerated(AutoModel.from_pretrained(name, dtype=dtype).to(device))
+            self._processor = AutoProcessor.from_pretrained(name)
+        self._device, self._dtype = device, dtype
+        self._length = config.text_config.max_position_embeddings
+        # SigLIP reads its padding and pools the last position: any other length gives unrelated scores.
+        self._padding = "longest" if config.model_type == "clip" else "max_length"
+        # By tokens, since texts that differ in case or punctuation often have the same ones.
+        self._known: OrderedDict[tuple[int, ...], Tensor] = OrderedDict()
+
+    @torch.no_grad()
+    def embed_images(self, images: Sequence[Image]) -> list[Tensor]:
+        inputs = self._processor.image_processor(list(images), return_tensors="pt")
+        features = self._model.get_image_features(**inputs.to(device=self._device, dtype=self._dtype))
+        return list(normalize(features.pooler_output.float(), dim=-1).cpu())
+
+    def embed_texts(self, texts: Sequence[str]) -> list[Tensor]:
+        encoded = self._processor.tokenizer(list(texts), truncation=True, max_length=self._length)["input_ids"]
+        keys = [tuple(tokens) for tokens in encoded]
+        new = [key for key in dict.fromkeys(keys) if key not in self._known]
+        for start in range(0, len(new), _BATCH):
+            batch = new[start : start + _BATCH]
+            self._known.update(zip(batch, self._embed(batch), strict=True))
+        for key in keys:
+            self._known.move_to_end(key)
+        vectors = [self._known[key] for key in keys]
+        while len(self._known) > _REMEMBERED_TEXTS:
+            self._known.popitem(last=False)
+        return vectors
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    @torch.no_grad()
+    def _embed(self, batch: list[tuple[int, ...]]) -> list[Tensor]:
+        tokens = self._processor.tokenizer.pad(
+            {"input_ids": [list(key) for key in batch]},
+            padding=self._padding,
+            max_length=self._length if self._padding == "max_length" else None,
+            return_tensors="pt",
+        )["input_ids"]
+        # No mask: CLIP is causal and pools before its padding, and SigLIP was trained without one.
+        features = self._model.get_text_features(input_ids=tokens.to(self._device)).pooler_output
+        return [vector.clone() for vector in normalize(features.float(), dim=-1).cpu()]
