@@ -33,16 +33,16 @@ def test_questions_as_people_save_them(tmp_path, name, text):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"choices": CHOICES, "answer_key": "b"},
+        {"choices": dict(reversed(CHOICES.items())), "answer_key": "b"},
         {"choices": list(CHOICES.values()), "answer": "Store"},
-        {"options": "bank|store|department store", "answer": "B"},
+        {"options": "bank|store|department\xa0store", "answer": "B"},
         {"choices": {"label": list(CHOICES), "text": list(CHOICES.values())}, "answerKey": "B"},
     ],
 )
 def test_multiple_choice_layouts(tmp_path, fields):
     (question,) = read(tmp_path, "q.jsonl", json.dumps({"question": "Where?", **fields}))
     assert (question.choices, question.answer_key, question.answers) == (CHOICES, "B", ("store",))
-    assert "\nC. department store\n" in question.prompt
+    assert "\nB. store\nC. department store\n" in question.prompt
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,7 @@ def test_public_questions_accept_their_own_answers(data, name, count):
         ("São Paulo", "in SAO PAULO, Brazil", True),
         ("The Beatles", "Beatles", True),
         ("1,000", "1000 metres", True),
+        ("1945.0", "in 1945.", True),
         ("北京", "首都是北京。", True),
         ("no", "No, they were not.", True),
         ("no", "Yes, no doubt.", False),

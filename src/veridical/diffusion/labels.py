@@ -84,9 +84,9 @@ def chosen_letter(question: Question, answer: str) -> str | None:
 
 
 def words(text: str) -> list[str]:
-    """Without case, accents, punctuation or separators of thousands."""
+    """Without case, accents, punctuation, separators of thousands or the ".0" of a whole number."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", text).casefold() if not "\u0300" <= c <= "\u036f")
-    return WORD.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", bare))
+    return WORD.findall(re.sub(r"(?<=\d)(,(?=\d{3}\b)|\.0+\b)", "", bare))
 
 
 def _holds(answer: str, alias: str) -> bool:

@@ -92,7 +92,7 @@ def _choices(value: Any) -> dict[str, str]:
     if isinstance(value, dict) and value.keys() == {"label", "text"}:  # as CommonsenseQA and ARC publish them
         value = dict(zip(_texts(value["label"]), _texts(value["text"]), strict=False))
     if isinstance(value, dict):
-        return {label.strip().upper(): _text(text) for label, text in value.items()}
+        return dict(sorted((label.strip().upper(), _text(text)) for label, text in value.items()))
     if len(texts := _texts(value)) > len(ascii_uppercase):
         raise VeridicalError(f"There are {len(texts)} choices; give {len(ascii_uppercase)} at most.")
     return dict(zip(ascii_uppercase, texts, strict=False))
@@ -107,7 +107,7 @@ def _text(value: Any) -> str:
         raise VeridicalError(f"Expected text but found {value!r:.40}; write it as a string.")
     if isinstance(value, float) and value.is_integer():  # a year that went through a data frame
         value = int(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def _is_plain(value: Any) -> bool:
