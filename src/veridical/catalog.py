@@ -19,6 +19,7 @@ Settings: TypeAlias = Mapping[str, Any]  # by "METHOD.KEY"
 @cache
 def known_methods() -> dict[str, type[Method]]:
     names = [f"{methods.__name__}.{module.name}" for module in pkgutil.iter_modules(methods.__path__)]
+    names.append("veridical.grounding.grounded")
     members = [member for name in names for member in vars(importlib.import_module(name)).values()]
     return {m.name: m for m in members if isinstance(m, type) and issubclass(m, Method) and m.name}
 

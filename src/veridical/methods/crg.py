@@ -49,7 +49,8 @@ class RouteGates(Edit):
     def weights(self, layer: int, weights: Tensor, keys: Keys) -> Tensor:
         if self.read_share:
             keys.readings["image_share", layer] = (weights.detach() * keys.is_image).sum(-1)
-        return weights * torch.where(keys.is_image, *self.gates[:, layer - self.layers.start].chunk(2, dim=-1))
+        image, text = self.gates[:, layer - self.layers.start].chunk(2, dim=-1)
+        return weights * torch.where(keys.is_image, image, text)
 
 
 @settings

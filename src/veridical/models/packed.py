@@ -36,7 +36,7 @@ class Projection(nn.Module):
         return _PackedProduct.apply(x, self) if x.requires_grad else self.product(x)
 
     def product(self, x: Tensor) -> Tensor:
-        after = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
+        after: tuple[str, list[float], str] = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
         return torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.joined_bias, *after)
 
     @cached_property
@@ -87,7 +87,7 @@ def accelerated(module: M, *, pack: bool | None = None) -> M:
     if pack is None:
         pack = worth_packing(module)
     if pack and type(module) is nn.Linear:
-        return Projection(module, pack=True)  # type: ignore[return-value]
+        return Projection(module, pack=True)  # type: ignore[arg-type, return-value]
     if isinstance(module, nn.MultiheadAttention):  # it reads its own weights, and is far slower with frozen ones
         return module
     twin: Any = copy.copy(module)

@@ -1,6 +1,5 @@
 """Image-text similarity by any CLIP or SigLIP."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
@@ -11,11 +10,10 @@ from transformers import AutoConfig, AutoModel, AutoProcessor
 
 from veridical.errors import VeridicalError
 from veridical.models.checkpoints import loading
+from veridical.models.memo import Memo
 from veridical.models.packed import accelerated
 
 DEFAULT_SCORER = "google/siglip-base-patch16-224"
-_REMEMBERED_TEXTS = 30_000
-_BATCH = 16
 
 
 class Scorer:
@@ -33,7 +31,7 @@ class Scorer:
         # SigLIP reads its padding and pools the last position: any other length gives unrelated scores.
         self._padding = "longest" if config.model_type == "clip" else "max_length"
         # By tokens, since texts that differ in case or punctuation often have the same ones.
-        self._known: OrderedDict[tuple[int, ...], Tensor] = OrderedDict()
+        self._known = Memo(self._embed, batch=16)
 
     @torch.no_grad()
     def embed_images(self, images: Sequence[Image]) -> list[Tensor]:
@@ -43,23 +41,13 @@ class Scorer:
 
     def embed_texts(self, texts: Sequence[str]) -> list[Tensor]:
         encoded = self._processor.tokenizer(list(texts), truncation=True, max_length=self._length)["input_ids"]
-        keys = [tuple(tokens) for tokens in encoded]
-        new = [key for key in dict.fromkeys(keys) if key not in self._known]
-        for start in range(0, len(new), _BATCH):
-            batch = new[start : start + _BATCH]
-            self._known.update(zip(batch, self._embed(batch), strict=True))
-        for key in keys:
-            self._known.move_to_end(key)
-        vectors = [self._known[key] for key in keys]
-        while len(self._known) > _REMEMBERED_TEXTS:
-            self._known.popitem(last=False)
-        return vectors
+        return self._known([tuple(tokens) for tokens in encoded])
 
     def forget(self) -> None:
         self._known.clear()
 
     @torch.no_grad()
-    def _embed(self, batch: list[tuple[int, ...]]) -> list[Tensor]:
+    def _embed(self, batch: list[tuple[int, ...]]) -> Tensor:
         tokens = self._processor.tokenizer.pad(
             {"input_ids": [list(key) for key in batch]},
             padding=self._padding,
@@ -68,4 +56,4 @@ class Scorer:
         )["input_ids"]
         # No mask: CLIP is causal and pools before its padding, and SigLIP was trained without one.
         features = self._model.get_text_features(input_ids=tokens.to(self._device)).pooler_output
-        return [vector.clone() for vector in normalize(features.float(), dim=-1).cpu()]
+        return normalize(features.float(), dim=-1).cpu()

@@ -1,0 +1,1 @@
+"""Checks each claim against the photo, and repairs the answer."""
