@@ -26,6 +26,7 @@ class Step:
     logits: Tensor = field(init=False)  # [vocabulary]
     # True when the token will be the largest of these logits plus `row.noise`, so that only the winner matters.
     decisive: bool = False
+    uncut: Tensor | None = None  # the logits before a method ruled tokens out, so that a margin stays finite
 
 
 class Steering:
@@ -52,6 +53,8 @@ class Method(Steering):
 
     name: ClassVar[str] = ""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    ranges: ClassVar[dict[str, Any]] = {}  # what `tune` searches: (low, high), or a list of choices
+    samples: ClassVar[bool] = True  # False where it takes no temperature
 
     def start(self, row: "Row") -> Flow[Steering] | Steering:
         return self

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ def writing(path: str | Path, *, overwrite: bool = False) -> Iterator[BinaryIO]:
 def write_text(path: str | Path, text: str, *, overwrite: bool = False) -> None:
     with writing(path, overwrite=overwrite) as file:
         file.write(to_bytes(text))
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def to_bytes(text: str) -> bytes:

@@ -1,6 +1,5 @@
 """Where a job's records go: resumable JSONL, and from it a CSV file if that is what was asked for."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Self
 from veridical.api import Generation, make_options
 from veridical.catalog import describe
 from veridical.errors import VeridicalError
-from veridical.files.atomic import write_text
+from veridical.files.atomic import digest, write_text
 from veridical.files.journal import Journal
 from veridical.files.tables import write_csv
 from veridical.records import FORMAT_VERSION
@@ -52,7 +51,7 @@ class Output:
                 self._check_csv()
                 draft = self._csv.with_name(f".{self._csv.name}.draft")
                 write_csv(draft, self.journal.records(), overwrite=True)
-                digests = [_digest(path) for path in (self._csv, draft) if path.exists()]
+                digests = [digest(path) for path in (self._csv, draft) if path.exists()]
                 write_text(self._stamp, "\n".join(digests), overwrite=True)
                 draft.replace(self._csv)
         finally:
@@ -61,10 +60,5 @@ class Output:
     def _check_csv(self) -> None:
         if not self._csv or not self._csv.exists() or self._overwrite:
             return
-        if not self._stamp.exists() or _digest(self._csv) not in self._stamp.read_text():
+        if not self._stamp.exists() or digest(self._csv) not in self._stamp.read_text():
             raise VeridicalError(f"{self._csv} holds your own changes; add --overwrite, or choose another output.")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -61,6 +61,7 @@ class CRG(Method):
         for model, (first, last, rows) in _PAPER.items()
         for task, (k, gamma) in zip(_TASKS, rows, strict=False)
     }
+    ranges = {"k": (2, 16), "gamma": (0.2, 1.0)}  # noqa: RUF012
 
     k: NonNegativeInt = 11
     gamma: PositiveFloat = 0.5

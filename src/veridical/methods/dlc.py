@@ -33,6 +33,7 @@ _SCORES_IN_A_TRACE = 5
 class DLC(Method):
     name = "dlc"
     presets = {"paper": {"scorer": "google/siglip-so400m-patch14-384"}}  # noqa: RUF012
+    ranges = {"alpha": (0.5, 8.0), "window": (2, 16), "top_k": (5, 50)}  # noqa: RUF012
 
     alpha: NonNegativeFloat = 3.0
     window: PositiveInt = 8

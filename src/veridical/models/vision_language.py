@@ -120,6 +120,15 @@ class VisionLanguageModel:
             self._companions[kind, name] = kind(name, self.decoder.device, self.decoder.dtype)
         return self._companions[kind, name]
 
+    def forget(self) -> None:
+        """Drops what was worked out from earlier photos and texts, here and in each companion that has a `forget`."""
+        with self._lock:
+            self._albums.clear()
+            self._recent_albums.clear()
+        for companion in self._companions.values():
+            if hasattr(companion, "forget"):
+                companion.forget()
+
     @cached_property
     def yes_no_tokens(self) -> tuple[list[int], list[int]]:
         """The tokens that can open the answer "yes", and those for "no"."""
