@@ -2,18 +2,30 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, is_dataclass, replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from functools import cache
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias, get_args
 
 from veridical import methods
 from veridical.engine.method import Driver, Method
 from veridical.errors import VeridicalError
+from veridical.files.atomic import digest
+from veridical.method_files import load_class, read_tuned, source_of
 from veridical.records import DEFAULT_METHOD
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 Settings: TypeAlias = Mapping[str, Any]  # by "METHOD.KEY"
+ByMethod: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Part:
+    source: Any  # a method, or its class
+    stored: Mapping[str, Any] = field(default_factory=dict)  # from a tuned file; other settings override these
+    inline: Mapping[str, Any] = field(default_factory=dict)  # from brackets; these override all others
 
 
 @cache
@@ -24,18 +36,18 @@ def known_methods() -> dict[str, type[Method]]:
     return {m.name: m for m in members if isinstance(m, type) and issubclass(m, Method) and m.name}
 
 
-def resolve(choice: MethodChoice = DEFAULT_METHOD, settings: Settings | None = None) -> tuple[Method, ...]:
-    """`choice` is a method, names joined by "+", or a list of either."""
-    by_method: dict[str, dict[str, Any]] = {}
-    for name, value in (settings or {}).items():
-        method, _, key = name.partition(".")
-        if not key:
-            raise VeridicalError(f"The setting '{name}' names no method; write it as METHOD.KEY, such as dlc.alpha.")
-        by_method.setdefault(method.strip().lower(), {})[key.strip().replace("-", "_")] = value
-    chosen = tuple(_make(part, by_method) for part in _parts(choice))
+def resolve(
+    choice: MethodChoice = DEFAULT_METHOD, settings: Settings | None = None, *, files: bool = True
+) -> tuple[Method, ...]:
+    """`choice` is a method, names joined by "+", or a list of either.
+
+    A name may be `my_file.py:MyMethod` or `tuned.json`, and may carry settings, as in `crg(sets=A,k=5)`.
+    For text from a stranger, `files=False` refuses those files, and every setting that could name a file or a model.
+    """
+    by_method = _by_method(settings or {})
+    chosen = tuple(_make(part, by_method, {}, files) for part in _parts(choice, files))
     names = [name_of(method) for method in chosen]
-    if idle := sorted(set(by_method) - set(names)):
-        raise VeridicalError(f"There is a setting for {idle[0]}, which is not in use; add it to the method.")
+    _refuse_idle(by_method, names)
     if len(set(names)) < len(names):
         raise VeridicalError(f"'{'+'.join(names)}' names a method twice; name each once.")
     if len(drivers := [name_of(method) for method in chosen if isinstance(method, Driver)]) > 1:
@@ -43,31 +55,128 @@ def resolve(choice: MethodChoice = DEFAULT_METHOD, settings: Settings | None = N
     return chosen
 
 
+def resolve_each(choices: str, settings: Settings, defaults: ByMethod) -> dict[str, tuple[Method, ...]]:
+    """Choices with commas between them, by their text. A setting reaches each one that uses its method.
+
+    `defaults` holds settings by method, which all others override.
+    """
+    parts = {choice: list(_parts(choice, True)) for choice in _split(choices, ",")}
+    by_method = _by_method(settings)
+    _refuse_idle(by_method, (name_of(part.source) for own in parts.values() for part in own))
+    return {choice: resolve([_make(part, by_method, defaults) for part in own]) for choice, own in parts.items()}
+
+
+def settings_named(choice: str, settings: Settings) -> set[tuple[str, str]]:
+    """The method and key of each setting that was typed, in brackets or apart."""
+    inline = {(name_of(part.source), key) for part in _parts(choice, True) for key in part.inline}
+    return inline | set(map(split_setting, settings))
+
+
+def split_setting(name: str) -> tuple[str, str]:
+    method, _, key = name.partition(".")
+    if not key:
+        raise VeridicalError(f"The setting '{name}' names no method; write it as METHOD.KEY, such as dlc.alpha.")
+    return method.strip().lower(), _key(key)
+
+
 def name_of(method: Method | type[Method]) -> str:
-    return method.name or (method if isinstance(method, type) else type(method)).__name__.lower()
+    return (method.name or (method if isinstance(method, type) else type(method)).__name__).lower()
+
+
+def portable(chosen: Iterable[Method]) -> dict[str, dict[str, Any]]:
+    """Each method's effective settings, by the name that loads it from any working directory."""
+    return {(source_of(type(method)) or [name_of(method)])[0]: _values(method) for method in chosen}
 
 
 def describe(chosen: Iterable[Method]) -> dict[str, dict[str, Any]]:
-    """Each method's effective settings, for a run's record."""
-    return {name_of(method): asdict(method) if is_dataclass(method) else {} for method in chosen}
+    """Each method's effective settings, for a run's record. Digests tell when a file has changed under its name."""
+    described = {}
+    for method in chosen:
+        paths = {key: value for key, value in vars(method).items() if isinstance(value, Path) and value.is_file()}
+        digests = {f"{key}_sha256": digest(path) for key, path in paths.items()}
+        if source := source_of(type(method)):
+            digests["code_sha256"] = source[1]
+        described[name_of(method)] = _values(method) | digests
+    return described
 
 
-def _parts(choice: MethodChoice) -> list[str | Method]:
-    if isinstance(choice, str):
-        return [*choice.split("+")]
-    return [choice] if isinstance(choice, Method) else [part for one in choice for part in _parts(one)]
+def _values(method: Method) -> dict[str, Any]:
+    values = asdict(method) if is_dataclass(method) else {}
+    return {key: str(value.resolve()) if isinstance(value, Path) else value for key, value in values.items()}
 
 
-def _make(part: str | Method, by_method: dict[str, dict[str, Any]]) -> Method:
-    source: Any = part if isinstance(part, Method) else known_methods().get(part.strip().lower())
-    if source is None:
-        raise VeridicalError(f"Unknown method '{part}'; use {', '.join(sorted(known_methods()))}.")
-    values = dict(by_method.get(name_of(source), {}))
-    if (preset := values.pop("preset", None)) is not None:
-        if preset not in source.presets:
+def _by_method(settings: Settings) -> dict[str, dict[str, Any]]:
+    by_method: dict[str, dict[str, Any]] = {}
+    for name, value in settings.items():
+        method, key = split_setting(name)
+        by_method.setdefault(method, {})[key] = value
+    return by_method
+
+
+def _refuse_idle(wanted: Iterable[str], used: Iterable[str]) -> None:
+    if idle := sorted(set(wanted) - set(used)):
+        raise VeridicalError(f"There is a setting for {idle[0]}, which is not in use; add it to the method.")
+
+
+def _key(text: str) -> str:
+    return text.strip().replace("-", "_")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Except between brackets."""
+    return [part.strip() for part in re.split(rf"[{separator}](?![^()]*\))", text)]
+
+
+def _parts(choice: MethodChoice, files: bool) -> Iterator[_Part]:
+    if isinstance(choice, Method):
+        yield _Part(choice)
+    elif isinstance(choice, str):
+        for text in _split(choice, "+"):
+            yield from _read(text, files)
+    else:
+        for one in choice:
+            yield from _parts(one, files)
+
+
+def _read(text: str, files: bool) -> list[_Part]:
+    name, _, listed = text[:-1].rpartition("(") if "(" in text and text.endswith(")") else (text, "", "")
+    pairs = [pair.partition("=") for pair in listed.split(",") if pair.strip()]
+    if not all(sign for _, sign, _ in pairs):
+        raise VeridicalError(f"A setting in '{text}' has no value; write it as NAME(KEY=VALUE,KEY=VALUE).")
+    inline = {_key(key): value.strip() for key, _, value in pairs}
+    name = name.strip()
+    stored = read_tuned(Path(name)) if files and name.lower().endswith(".json") else {name: {}}
+    return [_Part(_class(each, files), values, inline) for each, values in stored.items()]
+
+
+def _class(name: str, files: bool) -> type[Method]:
+    if files and (own := re.fullmatch(r"(.+\.py):(\w+)", name)):
+        return load_class(Path(own[1]).expanduser(), own[2])
+    if name.lower() not in known_methods():
+        choices = [*sorted(known_methods()), *(["FILE.py:CLASS", "TUNED.json"] if files else [])]
+        raise VeridicalError(f"Unknown method '{name}'; use {', '.join(choices)}.")
+    return known_methods()[name.lower()]
+
+
+def _make(part: _Part, by_method: ByMethod, defaults: ByMethod, files: bool = True) -> Method:
+    source, name = part.source, name_of(part.source)
+    values: dict[str, Any] = {}
+    for given in map(dict, (defaults.get(name, {}), part.stored, by_method.get(name, {}), part.inline)):
+        if (preset := given.pop("preset", None)) is not None and preset not in source.presets:
             known = ", ".join(source.presets) or "none"
-            raise VeridicalError(f"{name_of(source)} has no preset '{preset}'; its presets are: {known}.")
-        values = source.presets[preset] | values
+            raise VeridicalError(f"{name} has no preset '{preset}'; its presets are: {known}.")
+        if not files and (free := sorted(set(given) & _free_text(source))):
+            raise VeridicalError(f"{name}.{free[0]} cannot be set from here; leave it out.")
+        values |= source.presets.get(preset, {}) | given
+    if values and not is_dataclass(part.source):
+        raise VeridicalError(f"{name} has no settings; give it fields, and put @veridical.settings above its class.")
     if isinstance(source, type):
         return source(**values)
     return replace(source, **values) if values else source
+
+
+def _free_text(source: Any) -> set[str]:
+    def is_free(kind: Any) -> bool:
+        return kind in (str, Path, Any) or any(map(is_free, get_args(kind)))
+
+    return {setting.name for setting in fields(source) if is_free(setting.type)} if is_dataclass(source) else set()

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from veridical.cli import ask, caption, data, diffusion, score
+from veridical.cli import ask, caption, data, diffusion, directions, evaluate, score, tune
 from veridical.errors import VeridicalError
 
 app = typer.Typer(
@@ -16,7 +16,10 @@ app = typer.Typer(
 app.command()(ask.demo)
 app.command()(ask.ask)
 app.command()(caption.caption)
+app.command("eval")(evaluate.evaluate)
 app.command()(score.score)
+app.command()(tune.tune)
+app.command()(directions.directions)
 app.add_typer(data.app, name="data")
 app.add_typer(diffusion.app, name="diffusion")
 

@@ -1,0 +1,54 @@
+"""VTI's directions from a table of true and false captions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from veridical.api import VLM
+from veridical.engine.spans import Flow
+from veridical.errors import VeridicalError
+from veridical.evaluation.benchmark import Item, find_images
+from veridical.files.tables import read_located_rows
+from veridical.jobs.caption import IMAGE_ALIASES
+from veridical.methods.directions import difference
+from veridical.models.prompt import Turn
+from veridical.records import DEFAULT_PROMPT
+
+_COLUMNS = ("image", "true", "false")
+# `value` and `h_value` are the names in the file of VTI's authors.
+_ALIASES = {**IMAGE_ALIASES, "image_id": "image", "value": "true", "h_value": "false", "question": "prompt"}
+_PAIRS_AT_ONCE = 4  # each reads every layer with a span of its own
+
+
+@dataclass(frozen=True)
+class Pair:
+    photo: Path
+    prompt: str
+    true: str
+    false: str
+
+
+def read_pairs(table: Path, folder: Path) -> list[Pair]:
+    rows = list(read_located_rows(table, _COLUMNS, aliases=_ALIASES))
+    items = [Item(place, Path(str(row["image"]).strip().replace("\\", "/")).name) for place, row in rows]
+    photos, pairs = find_images(items, folder), []
+    for item, (place, row) in zip(items, rows, strict=True):
+        true, false = str(row["true"]).strip(), str(row["false"]).strip()
+        if item.image not in photos:
+            raise VeridicalError(f"{place}: {folder} has no photo {item.image!r}; check --images.")
+        if not true or not false or true == false:
+            raise VeridicalError(f"{place}: a caption is empty, or the two are the same; give a true and a false one.")
+        pairs.append(Pair(photos[item.image], str(row.get("prompt") or "").strip() or DEFAULT_PROMPT, true, false))
+    if len(pairs) < 2:
+        raise VeridicalError(f"{table} holds fewer than two pairs; give some dozens.")
+    return pairs
+
+
+def differences(vlm: VLM, pairs: Sequence[Pair]) -> Iterator[Tensor]:
+    def one(pair: Pair) -> Flow[Tensor]:
+        prompt = vlm.model.prompt([Turn("user", [vlm.open(pair.photo), pair.prompt])], vlm.detail)
+        return difference(vlm.model, vlm.scheduler.cache, prompt, pair.true, pair.false)
+
+    return vlm.scheduler.map(map(one, pairs), rows=_PAIRS_AT_ONCE)
