@@ -5,7 +5,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeVar, get_args
 
 import torch
@@ -24,6 +23,7 @@ T = TypeVar("T")
 
 MAX_PROMPT_CHARACTERS = 1_000_000
 _RECENT_ALBUMS = 8
+_LEAD = "0"  # tokenizers seldom join a digit to what follows
 
 
 def load_checkpoint(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any]:
@@ -67,6 +67,7 @@ class VisionLanguageModel:
         self._lock = threading.RLock()
         self._albums: weakref.WeakValueDictionary[tuple[str, ...], Album] = weakref.WeakValueDictionary()
         self._recent_albums: deque[Album] = deque(maxlen=_RECENT_ALBUMS)
+        self._openings: dict[tuple[str, ...], list[int]] = {}
         self._companions: dict[tuple[object, str], Any] = {}
 
     def prompt(self, turns: Sequence[Turn], detail: Detail) -> Prompt:
@@ -111,6 +112,12 @@ class VisionLanguageModel:
             known[prompt.image_key] = self.family.encode(dict(inputs))
         return known[prompt.image_key]
 
+    def tokenize(self, text: str) -> list[int]:
+        """Text as it would follow other text: with no start token, and no space put before it."""
+        lead = self._literal.encode(_LEAD)
+        tokens = self._literal.encode(_LEAD + text)
+        return tokens[len(lead) :] if tokens[: len(lead)] == lead else self._literal.encode(text)
+
     def decode(self, tokens: Sequence[int], *, special: bool = False) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=not special, clean_up_tokenization_spaces=False)
 
@@ -129,16 +136,17 @@ class VisionLanguageModel:
             if hasattr(companion, "forget"):
                 companion.forget()
 
-    @cached_property
-    def yes_no_tokens(self) -> tuple[list[int], list[int]]:
-        """The tokens that can open the answer "yes", and those for "no"."""
-
-        def first_tokens(word: str) -> list[int]:
-            forms = [space + form for space in ("", " ") for form in (word, word.lower())]
+    def opening_tokens(self, *words: str) -> list[int]:
+        """The tokens with which an answer can begin any of these words."""
+        if words not in self._openings:
+            forms = [space + form for word in words for form in (word, word.capitalize()) for space in ("", " ")]
             encoded = self.tokenizer(forms, add_special_tokens=False)["input_ids"]
-            return sorted({next(token for token in tokens if self.decode([token]).strip()) for tokens in encoded})
+            self._openings[words] = sorted({next(t for t in tokens if self.decode([t]).strip()) for tokens in encoded})
+        return self._openings[words]
 
-        return first_tokens("Yes"), first_tokens("No")
+    @property
+    def yes_no_tokens(self) -> tuple[list[int], list[int]]:
+        return self.opening_tokens("yes"), self.opening_tokens("no")
 
     def yes_margin(self, logits: torch.Tensor) -> torch.Tensor:
         """log p(yes) - log p(no) for logits [..., vocabulary]."""
@@ -151,7 +159,7 @@ class VisionLanguageModel:
             album = self._albums.get(key)
             if album is None:
                 processor = copy.copy(self.family.processor)
-                processor.image_processor = _ProcessOnce(processor.image_processor, self.decoder.dtype)
+                processor.image_processor = _ProcessOnce(processor.image_processor)
                 album = self._albums[key] = Album(photos, detail, processor)
                 self._recent_albums.append(album)
         return album
@@ -160,8 +168,8 @@ class VisionLanguageModel:
 class _ProcessOnce:
     """Stands in for the image processor of one album, whose every prompt has the same pixels."""
 
-    def __init__(self, stock: Any, dtype: torch.dtype) -> None:
-        self._stock, self._dtype = stock, dtype
+    def __init__(self, stock: Any) -> None:
+        self._stock = stock
         self._lock = threading.Lock()
         self._output: Any = None
 
@@ -179,6 +187,5 @@ class _ProcessOnce:
         return BatchFeature(self._output)
 
     def _compact(self, name: str, value: Any) -> Any:
-        if name == "pixel_attention_mask":
-            return value.bool()
-        return value.to(self._dtype) if name.endswith("pixel_values") else value
+        # Pixels stay float32: LLaVA's processor hands them to NumPy, which has no bfloat16.
+        return value.bool() if name == "pixel_attention_mask" else value
