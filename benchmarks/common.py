@@ -8,14 +8,19 @@ from pathlib import Path
 from veridical.evaluation.chair import Chair
 from veridical.files.atomic import write_text
 from veridical.files.photos import find_photos
+from veridical.records import DEFAULT_MODEL
 
 SMALL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+BOTH_SIZES = [SMALL, DEFAULT_MODEL]
 
 
-def parser(description, *, labels=True):
+def parser(description, *, labels=True, models=None):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--images", type=Path, required=True, help="a folder of COCO photos")
-    parser.add_argument("--model", default=SMALL)
+    if models:
+        parser.add_argument("--models", nargs="+", default=models)
+    else:
+        parser.add_argument("--model", default=SMALL)
     parser.add_argument("--limit", type=int, help="use the first photos only")
     if labels:
         parser.add_argument("--data", nargs="+", required=True, help="COCO annotations, and CHAIR's synonyms.txt")

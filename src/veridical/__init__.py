@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from veridical.api import VLM as VLM
+    from veridical.api import check as check
     from veridical.api import load as load
     from veridical.api import wrap as wrap
     from veridical.engine.edits import Edit as Edit
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from veridical.engine.row import Row as Row
     from veridical.errors import VeridicalError as VeridicalError
     from veridical.methods.contrast import Contrast as Contrast
+    from veridical.grounding.grounded import Grounded as Grounded
     from veridical.methods.crg import CRG as CRG
     from veridical.methods.dlc import DLC as DLC
     from veridical.methods.dlc_processor import DLCLogitsProcessor as DLCLogitsProcessor
@@ -35,12 +37,13 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that commands with no model never import torch.
 _HOMES = {
-    "api": ("VLM", "load", "wrap"),
+    "api": ("VLM", "check", "load", "wrap"),
     "engine.edits": ("Edit", "Keys"),
     "engine.method": ("Driver", "Method", "Steering", "Step"),
     "engine.row": ("Row",),
     "errors": ("VeridicalError",),
     "methods.contrast": ("Contrast",),
+    "grounding.grounded": ("Grounded",),
     "methods.crg": ("CRG",),
     "methods.dlc": ("DLC",),
     "methods.dlc_processor": ("DLCLogitsProcessor",),

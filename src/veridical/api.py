@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
@@ -15,6 +16,7 @@ from veridical.engine.scheduler import Scheduler
 from veridical.engine.spans import Flow
 from veridical.errors import ImageError, VeridicalError
 from veridical.files.photos import ImageSource, Photo, find_photos, open_photo
+from veridical.grounding.grounded import Checking
 from veridical.models.hardware import choose_device, choose_dtype
 from veridical.models.prompt import Turn
 from veridical.models.vision_language import VisionLanguageModel, check_detail, load_checkpoint
@@ -53,6 +55,11 @@ def make_options(
 ) -> Options:
     stops = (stop,) if isinstance(stop, str) else tuple(stop)
     return Options(resolve(method, settings), Sampling(temperature, top_k, top_p, seed), max_tokens, stops, trace)
+
+
+def checking(text: str, settings: Settings | None = None) -> Options:
+    grounded: Any = resolve("grounded", settings)[0]
+    return Options((Checking(text=text, grounded=grounded),), max_tokens=1)
 
 
 class VLM:
@@ -94,6 +101,10 @@ class VLM:
         sources = [images] if isinstance(images, str | os.PathLike) else images
         photos = (photo for source in sources for photo in _photos_in(source))
         return self.scheduler.map(or_failure(self.request(photo, prompt, made), photo) for photo in photos)
+
+    def check(self, image: Images, text: str, *, settings: Settings | None = None) -> Answer:
+        """The claims of any text about an image, each with its risk."""
+        return self.scheduler.run(self.request(image, "", checking(text, settings)))
 
     def request(self, image: Images, prompt: str, options: Options) -> Flow[Answer]:
         """One question as the scheduler runs it."""
@@ -166,6 +177,14 @@ def load(
 def wrap(model: Any, processor: Any, *, detail: str = "auto", batch_size: int | None = None) -> VLM:
     """A model that you have loaded. It is left as it is; wrap it again after changing its weights."""
     return VLM(VisionLanguageModel(model, processor), detail, batch_size)
+
+
+def check(image: Images, text: str, *, settings: Settings | None = None, **loading: Any) -> Answer:
+    """`load(**loading).check(image, text)`. The model stays loaded for the next call."""
+    return _last_loaded(**loading).check(image, text, settings=settings)
+
+
+_last_loaded = lru_cache(maxsize=1)(load)
 
 
 def _photos_in(source: Any) -> Iterable[Any]:

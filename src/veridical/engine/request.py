@@ -9,7 +9,7 @@ from veridical.engine.cache import Cache
 from veridical.engine.method import Driver
 from veridical.engine.row import USUAL_ANSWER, Options, Row
 from veridical.engine.spans import Background, Flow, Wait
-from veridical.engine.transcript import find_stop, safe_length
+from veridical.engine.transcript import Outlet, find_stop, safe_length
 from veridical.models.prompt import Detail, Turn
 from veridical.models.vision_language import VisionLanguageModel
 from veridical.records import Answer, FinishReason
@@ -40,18 +40,14 @@ def write(row: Row) -> Flow[Answer]:
     """The plain loop: each token's text is released as soon as it is final."""
     stops, transcript = row.options.stop, row.transcript
     reason: FinishReason = "length"
-    released, cut = 0, None
+    outlet, cut = Outlet(), None
     while len(row.tokens) < row.max_tokens:
-        if not (yield from row.advance()) or (cut := find_stop(transcript.text, stops, released)) is not None:
+        if not (yield from row.advance()) or (cut := find_stop(transcript.text, stops, outlet.released)) is not None:
             reason = "stop"
             break
-        final = safe_length(transcript.text, stops)
-        if final > released:
-            yield transcript.text[released:final] if released else transcript.text[:final].lstrip()
-            released = final
+        yield from outlet.release(transcript.text, safe_length(transcript.text, stops))
     text = transcript.text[:cut].rstrip()
-    if len(text) > released:
-        yield text[released:] if released else text.lstrip()
+    yield from outlet.release(text, len(text))
     return Answer(
         None, text.lstrip(), reason, len(row.tokens) if cut is None else transcript.tokens_covering(len(text))
     )

@@ -20,6 +20,7 @@ from veridical.files.photos import Photo
 from veridical.models.prompt import Prompt, Turn
 from veridical.models.vision_language import VisionLanguageModel
 
+_QUESTIONS_AT_ONCE = 16  # they share one mask, which grows with the square of their number
 USUAL_ANSWER = 256  # tokens of cache set aside for an answer; a longer one gets more as it grows
 
 
@@ -147,8 +148,9 @@ class Row:
         if self.context.slot.length < len(self.prompt) - 1:
             yield from self.context.span(self.tokens)
         spans = [self.context.side_span(prompt) for prompt in prompts]
-        if in_place := [span for span in spans if span]:
-            yield in_place
+        in_place = [span for span in spans if span]
+        for start in range(0, len(in_place), _QUESTIONS_AT_ONCE):
+            yield in_place[start : start + _QUESTIONS_AT_ONCE]
         answers = []
         for prompt, span in zip(prompts, spans, strict=True):
             if span is None:

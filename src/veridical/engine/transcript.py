@@ -1,7 +1,8 @@
 """Generated tokens and their text, which grow and rewind together."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 _LONGEST_CHARACTER = 4  # in byte tokens
@@ -41,6 +42,18 @@ class Transcript:
         # A token's text depends on the one before it, as with SentencePiece's leading space.
         anchor, settled = self._settled[max(0, len(self._settled) - 2)], self._settled[-1]
         return self._decode(self.tokens[anchor:])[len(self._decode(self.tokens[anchor:settled])) :]
+
+
+class Outlet:
+    """Hands a growing text to the user in pieces, without its leading space."""
+
+    def __init__(self) -> None:
+        self.released = 0
+
+    def release(self, text: str, length: int) -> Generator[str, Any, None]:
+        if piece := text[self.released : length] if self.released else text[:length].lstrip():
+            self.released = length
+            yield piece
 
 
 def find_stop(text: str, stops: Sequence[str], start: int = 0) -> int | None:

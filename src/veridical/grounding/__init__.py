@@ -1,0 +1,1 @@
+"""Claims, the witnesses that weigh them, and the repair of answers."""

@@ -3,10 +3,9 @@
 import copy
 import time
 import zlib
-from collections.abc import Container, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from veridical.api import VLM
@@ -17,7 +16,7 @@ from veridical.engine.spans import Background, Flow
 from veridical.errors import ImageError
 from veridical.evaluation.benchmark import Item
 from veridical.evaluation.selection import Selection
-from veridical.files.photos import Photo
+from veridical.models.prompt import Prompt, Turn
 from veridical.records import Answer
 
 Record = dict[str, Any]
@@ -26,53 +25,57 @@ IMAGES_IN_A_BATCH = 32
 _WARM_UP_TOKENS = 2
 
 
-def answer_all(
-    vlm: VLM, selection: Selection, options: Options, batch_size: int, done: Container[str] = ()
-) -> Iterator[Record]:
-    """The record of each item that is not done.
+class Batch:
+    """Items whose photos are read and encoded once for all methods, each of which is charged that time.
 
-    Rounding depends on which rows share a pass, so batches are fixed, and one that was cut short runs again whole.
+    Rounding depends on which rows share a pass, so a batch that was cut short runs again whole.
     """
-    images, warm = selection.images, False
-    for start in range(0, len(images), batch_size):
-        batch = selection.only(images[start : start + batch_size])
-        if all(item.id in done for item in batch.items):
-            continue
-        if not warm:  # loading helper models and packing weights are not the method's cost
-            answer_batch(vlm, replace(batch, items=[replace(batch.items[0], max_tokens=_WARM_UP_TOKENS)]), options)
-            warm = True
-        yield from (record for record in answer_batch(vlm, batch, options) if record["id"] not in done)
 
+    def __init__(self, vlm: VLM, selection: Selection) -> None:
+        self.vlm, self.selection = copy.copy(vlm), selection
+        self._prompts: dict[str, Prompt] = {}
+        vlm.model.forget()
+        started = time.perf_counter()
+        for image, item in {item.image: item for item in selection.items}.items():
+            with suppress(ImageError):  # each of its items will report it
+                turn = Turn("user", [vlm.open(selection.photos[image]), item.prompt])
+                self._prompts[image] = vlm.model.prompt([turn], vlm.detail)
+                vlm.model.encode(self._prompts[image])
+        self._encoding_seconds = time.perf_counter() - started
 
-def answer_batch(vlm: VLM, batch: Selection, options: Options) -> Sequence[Record]:
-    """Nothing is left from earlier batches. `seconds` is an equal share of the batch's time; `latency` the wait."""
-    vlm = copy.copy(vlm)
-    vlm.model.forget()
-    vlm.scheduler = Scheduler(vlm.model, vlm.scheduler.max_rows)
+    def warm_up(self, options: Options) -> None:
+        """Loading helper models and packing weights are not a method's cost."""
+        self._run([replace(self.selection.items[0], max_tokens=_WARM_UP_TOKENS)], options)
 
-    @cache
-    def photo(image: str) -> Photo:
-        return vlm.open(batch.photos[image])
+    def answer(self, options: Options) -> Sequence[Record]:
+        """`seconds` is an equal share of the batch's time; `latency` is the item's wait once its photo is encoded."""
+        started = time.perf_counter()
+        records = self._run(self.selection.items, options)
+        spent = self._encoding_seconds + time.perf_counter() - started
+        answered = [record for record in records if "error" not in record]
+        for record in answered:
+            record["seconds"] = round(spent / len(answered), 6)
+        return records
 
-    def answer(item: Item) -> Flow[Record]:
+    def _run(self, items: Sequence[Item], options: Options) -> list[Record]:
+        vlm = self.vlm
+        vlm.model.forget(but=self._prompts.values())
+        vlm.scheduler = Scheduler(vlm.model, vlm.scheduler.max_rows)
+        return list(vlm.scheduler.map(self._answer(item, options) for item in items))
+
+    def _answer(self, item: Item, options: Options) -> Flow[Record]:
         named = {"id": item.id, "image": item.image}
         first = _FirstStep()
         seed = zlib.crc32(f"{options.sampling.seed}/{item.id}".encode())  # or all items would draw the same noise
         methods = (*options.methods, first) if item.yes_no else options.methods
         own = Options(methods, replace(options.sampling, seed=seed), item.max_tokens)
+        known = self._prompts.get(item.image)
+        photo = known.album.photos[0] if known else self.selection.photos[item.image]
         try:
-            result = yield from _without_threads(vlm.request(photo(item.image), item.prompt, own))
+            result = yield from _without_threads(self.vlm.request(photo, item.prompt, own))
         except ImageError as error:
             return named | {"error": str(error)}
         return named | result.to_dict() | named | {"asked": item.prompt, "latency": result.seconds} | first.margin()
-
-    started = time.perf_counter()
-    records = list(vlm.scheduler.map(map(answer, batch.items)))
-    spent = time.perf_counter() - started
-    answered = [record for record in records if "error" not in record]
-    for record in answered:
-        record["seconds"] = round(spent / len(answered), 6)
-    return records
 
 
 class _FirstStep(Method):

@@ -1,7 +1,8 @@
 """Methods on one benchmark, beside plain greedy decoding and the controls, in a folder that a later run can finish."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -19,7 +20,7 @@ from veridical.evaluation.compare import Run, compare
 from veridical.evaluation.selection import Selection
 from veridical.files.atomic import write_text
 from veridical.files.journal import Journal, read_settings
-from veridical.jobs.answering import IMAGES_IN_A_BATCH, Record, answer_all
+from veridical.jobs.answering import IMAGES_IN_A_BATCH, Batch, Record
 from veridical.jobs.caption import row_key
 from veridical.report.comparison import FILE_NAMES, write_reports
 
@@ -78,6 +79,7 @@ class Evaluation:
     batch_size: int = IMAGES_IN_A_BATCH
     watch: Watch = lambda records, *_: records
     errors: list[str] = field(default_factory=list)
+    _batch: Batch | None = field(default=None, init=False)
 
     def report(self, arms: Sequence[Arm], selection: Selection, folder: Path, notes: Sequence[str] = ()) -> Record:
         """Answers, compares, and writes the reports."""
@@ -97,19 +99,32 @@ class Evaluation:
             journals = [Journal(folder / arm.file_name, self._settings(arm, selection), key="id") for arm in arms]
             for journal in journals:  # any refusal comes before any work
                 stack.enter_context(journal)
-            for arm, journal in zip(arms, journals, strict=True):
-                if len(journal) < len(selection.items):
-                    self._answer(arm, selection, journal)
+            total, done = len(arms) * len(selection.items), sum(map(len, journals))
+            if done < total:
+                deque(self.watch(self._answer(arms, journals, selection), "Answering", total, done), maxlen=0)
+            if not all(map(len, journals)):
+                raise VeridicalError(f"No photo could be read ({self.errors[0]}).")
             return [run for arm, journal in zip(arms, journals, strict=True) for run in self._read(arm, journal)]
 
-    def _answer(self, arm: Arm, selection: Selection, journal: Journal) -> None:
-        records = answer_all(self.load(), selection, Options(arm.methods, arm.sampling), self.batch_size, journal)
-        for record in self.watch(records, arm.name, len(selection.items), len(journal)):
-            journal.append(record)
-            if "error" in record and record["error"] not in self.errors:
-                self.errors.append(record["error"])
-        if not len(journal):
-            raise VeridicalError(f"No photo could be read ({self.errors[0]}).")
+    def _answer(self, arms: Sequence[Arm], journals: Sequence[Journal], selection: Selection) -> Iterator[Record]:
+        images, warm = selection.images, set()
+        for start in range(0, len(images), self.batch_size):
+            some = selection.only(images[start : start + self.batch_size])
+            for arm, journal in zip(arms, journals, strict=True):
+                if all(item.id in journal for item in some.items):
+                    continue
+                if self._batch is None or self._batch.selection != some:
+                    self._batch = Batch(self.load(), some)
+                options = Options(arm.methods, arm.sampling)
+                if arm.name not in warm:
+                    self._batch.warm_up(options)
+                    warm.add(arm.name)
+                for record in self._batch.answer(options):
+                    if record["id"] not in journal:
+                        journal.append(record)
+                        if "error" in record and record["error"] not in self.errors:
+                            self.errors.append(record["error"])
+                        yield record
 
     def _read(self, arm: Arm, journal: Journal) -> list[Run]:
         settings = {key: value for key, value in journal.settings.items() if key != "images"}

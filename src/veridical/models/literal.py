@@ -31,6 +31,12 @@ class LiteralText:
     def escape(self, text: str) -> str:
         return self._names.sub(rf"\1{_BREAK}", text.encode(errors="replace").decode())
 
+    def encode(self, text: str) -> list[int]:
+        if (escaped := self.escape(text)) == text:
+            return self._stock.encode(text, add_special_tokens=False)
+        dropped = self.tokenizer.convert_tokens_to_ids(_BREAK)
+        return [token for token in self.tokenizer.encode(escaped, add_special_tokens=False) if token != dropped]
+
     @cached_property
     def tokenizer(self) -> Any:
         tokenizer = copy.deepcopy(self._stock)

@@ -4,7 +4,7 @@ import copy
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, get_args
 
 import torch
@@ -127,11 +127,14 @@ class VisionLanguageModel:
             self._companions[kind, name] = kind(name, self.decoder.device, self.decoder.dtype)
         return self._companions[kind, name]
 
-    def forget(self) -> None:
+    def forget(self, but: Iterable[Prompt] = ()) -> None:
         """Drops what was worked out from earlier photos and texts, here and in each companion that has a `forget`."""
+        kept = {prompt.album: prompt.image_key for prompt in but}
         with self._lock:
-            self._albums.clear()
+            self._albums = weakref.WeakValueDictionary({k: album for k, album in self._albums.items() if album in kept})
             self._recent_albums.clear()
+        for album, key in kept.items():
+            album.features = {key: album.features[key]}
         for companion in self._companions.values():
             if hasattr(companion, "forget"):
                 companion.forget()

@@ -1,14 +1,17 @@
 """Reads English about a photo: its sentences, what they assert, and how to take a claim out. No photo is involved."""
 
-from veridical.grounding.language.assertions import Assertion, find_assertions
+from veridical.grounding.language.assertions import Assertion, find_assertions, thing_named
+from veridical.grounding.language.colors import COLORS
 from veridical.grounding.language.forms import request_form
 from veridical.grounding.language.inflection import pluralize, with_article
 from veridical.grounding.language.mending import mend
-from veridical.grounding.language.presumptions import presumed
+from veridical.grounding.language.presumptions import asked_about, presumed
 from veridical.grounding.language.sentences import first_sentence_end, leans_on_previous, split_sentences
 
 __all__ = [
+    "COLORS",
     "Assertion",
+    "asked_about",
     "find_assertions",
     "first_sentence_end",
     "leans_on_previous",
@@ -17,5 +20,6 @@ __all__ = [
     "presumed",
     "request_form",
     "split_sentences",
+    "thing_named",
     "with_article",
 ]

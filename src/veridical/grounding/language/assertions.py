@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
 from veridical.grounding.language.attributes import find_attributes
-from veridical.grounding.language.inflection import is_mass, singular
+from veridical.grounding.language.inflection import is_mass, singular, with_article
 from veridical.grounding.language.phrases import Parse, Phrase, parse
 from veridical.grounding.language.prose import is_foreign, prose_sentences
 from veridical.grounding.language.stance import Stance, stances
@@ -92,3 +93,10 @@ def find_assertions(text: str) -> list[Assertion]:
         for assertion in _sentence_assertions(sentence)
     )
     return sorted(dict.fromkeys(found), key=lambda assertion: assertion.start)
+
+
+@lru_cache(maxsize=10_000)
+def thing_named(name: str) -> Assertion:
+    """The claim that a thing of this name is there."""
+    found = [claim for claim in find_assertions(f"There is {with_article(name)}.") if claim.kind == "object"]
+    return found[0] if found else Assertion("object", 0, 0, name, name.split()[-1], category="generic")

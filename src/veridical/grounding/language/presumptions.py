@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from veridical.grounding.language.assertions import Assertion, object_assertion, shifted
+from veridical.grounding.language.assertions import Assertion, find_assertions, object_assertion, shifted
 from veridical.grounding.language.forms import request_form
 from veridical.grounding.language.lexicon import THINGS
 from veridical.grounding.language.phrases import Item, Parse, parse
@@ -12,6 +12,11 @@ from veridical.grounding.language.stance import Stance, stances
 from veridical.grounding.language.tokens import Tag
 
 _IS_PRESENT = re.compile(r"(visible|present|there)\b|in th\w+ (image|photo|picture|scene)( \W|$)")
+_WHETHER_THERE_IS = re.compile(
+    r"\s*(?:(?:is|are) there|(?:do|can) you see) (?:an?|any) (?P<thing>[a-z -]+?)"
+    r"(?: (?:visible )?in th\w+ (?:image|photo|picture|scene))?\s*\?",
+    re.IGNORECASE,
+)
 _SUPPOSES = re.compile(r"\b(if|whether)\b", re.IGNORECASE)
 
 
@@ -63,3 +68,13 @@ def presumed(question: str) -> list[Assertion]:
         if not is_foreign(sentence) and not _SUPPOSES.search(sentence)
         for assertion in _presumed_in(parse(sentence))
     ]
+
+
+def asked_about(question: str) -> Assertion | None:
+    """The thing in "Is there a dog?", if that is all that the question asks."""
+    if not (match := _WHETHER_THERE_IS.match(question)) or "?" in question[match.end() :]:
+        return None
+    statement = f"There is a {match['thing']}"
+    found = find_assertions(statement + ".")
+    whole = len(found) == 1 and (found[0].start, found[0].end) == (len("There is a "), len(statement))
+    return found[0] if whole and found[0].kind == "object" else None

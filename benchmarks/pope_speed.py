@@ -1,0 +1,48 @@
+"""POPE as `veridical eval` answers it, beside a stock `generate` loop on the same questions and weights."""
+
+from pathlib import Path
+
+import veridical
+from benchmarks.common import cpu_timed, parser, print_table
+from veridical.api import make_options
+from veridical.evaluation.benchmark import open_benchmark
+from veridical.evaluation.selection import Selection
+from veridical.files.photos import open_photo
+from veridical.jobs.answering import Batch
+from veridical.models.hardware import choose_device, choose_dtype
+from veridical.models.vision_language import load_checkpoint
+
+
+def main():
+    options = parser(__doc__, labels=False)
+    options.add_argument("--data", nargs="+", type=Path, required=True, help="POPE's questions, or COCO annotations")
+    arguments = options.parse_args()
+    selection = Selection.of(open_benchmark("pope", arguments.data), arguments.images).draw(arguments.limit, 0)
+    device = choose_device("cpu")
+    model, processor = load_checkpoint(arguments.model, device, choose_dtype("auto", device))
+    vlm, plain = veridical.wrap(model, processor, detail="low"), make_options(method="plain")
+
+    def stock(item):
+        content = [{"type": "image"}, {"type": "text", "text": item.prompt}]
+        text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        image = open_photo(selection.photos[item.image]).image
+        inputs = processor(text=text, images=[image], do_image_splitting=False, return_tensors="pt").to(model.dtype)
+        output = model.generate(**inputs, max_new_tokens=item.max_tokens, do_sample=False)
+        return processor.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
+
+    items = selection.items
+    stock(items[0])
+    Batch(vlm, selection.only(selection.images[:1])).warm_up(plain)
+    theirs, slow = cpu_timed(lambda: [stock(item) for item in items])
+    records, fast = cpu_timed(lambda: Batch(vlm, selection).answer(plain))
+    same = sum(record["text"] == text for record, text in zip(records, theirs, strict=True))
+    print(f"{len(items)} questions on {len(selection.images)} photos, {model.dtype}; {same} answers are the same.\n")
+    rows = {"stock generate": slow, "veridical eval": fast}
+    print_table(
+        ["", "CPU seconds a question", "speed"],
+        [[name, f"{seconds / len(items):.3f}", f"{slow / seconds:.1f}x"] for name, seconds in rows.items()],
+    )
+
+
+if __name__ == "__main__":
+    main()

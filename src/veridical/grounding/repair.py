@@ -1,0 +1,182 @@
+"""The loop that writes a sentence, checks it, and mends or rewrites it before the user sees it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from veridical.engine.spans import Flow
+from veridical.engine.transcript import Outlet, safe_length
+from veridical.grounding.draft import Draft, Ending
+from veridical.grounding.judge import Judge
+from veridical.grounding.language import Assertion, find_assertions, mend
+from veridical.grounding.omissions import Omissions
+from veridical.records import Answer, Removal
+
+_REWRITES = 2  # of one sentence, before it is dropped
+_DROPS_IN_A_ROW = 4
+_TOKENS_FOR_A_THING = 16
+_FEWEST_TOKENS = 8  # for another sentence
+_MOST_REPEATED = 0.4  # the share of a sentence's four-word runs that may have been said before
+_WHOLE = re.compile(r"""[.!?]["'\u201d)*]*$""")
+_HEADING = re.compile(r"^#|:\**$|^\*\*.*\*\*$|^\d+\.$")
+_SUMMARY = re.compile(r"(Overall|The overall|In (summary|conclusion))\b")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentence: str
+    claims: list[Assertion]
+    doubts: dict[Assertion, float]
+
+    def removal(self, text: str | None = None) -> Removal:
+        worst = max(self.doubts, key=self.doubts.__getitem__)
+        return Removal(text or self.sentence, self.sentence[worst.start : worst.end], round(self.doubts[worst], 4))
+
+
+class Repair:
+    """With `omissions`, the answer is an open description: it may lose whole sentences, and gain others."""
+
+    def __init__(self, judge: Judge, limit: Callable[[Assertion], float], omissions: Omissions | None) -> None:
+        self.judge, self.limit, self.omissions = judge, limit, omissions
+        self.draft, self.outlet = Draft(judge.row), Outlet()
+        self.removed: list[Removal] = []
+        self.bans: dict[int, set[int]] = {}
+        self.shown = 0  # the accepted text, less a heading that has nothing under it yet
+        self.first_try = ""
+
+    def run(self) -> Flow[Answer]:
+        draft, drops, ending = self.draft, 0, "sentence"
+        while drops < _DROPS_IN_A_ROW:
+            crowded = self._owed() and draft.tokens_left < _TOKENS_FOR_A_THING * (self._owed() + 1)
+            pressed = ending != "sentence" or drops > 0 or crowded
+            if self._owed() and pressed and draft.accepted:
+                passed, reached = yield from self._add_omission()
+                ending = reached if ending == "sentence" else ending
+            elif ending == "sentence":
+                passed, ending = yield from self._next_sentence()
+            else:
+                break
+            drops = 0 if passed else drops + 1
+            yield from self.outlet.release(draft.text, safe_length(draft.text[: self.shown], draft.row.options.stop))
+            if draft.tokens_left < _FEWEST_TOKENS and ending == "sentence" and self.omissions and self.shown:
+                ending = "length"
+        if not self.shown:
+            self._last_resort()
+        text = draft.text[: min(self.shown, draft.accepted)]
+        yield from self.outlet.release(text, len(text))
+        claims, risk = yield from self.judge.mark(text.lstrip())
+        tokens = draft.row.transcript.tokens_covering(len(text))
+        reason = "length" if ending == "length" else "stop"
+        return Answer(None, text.lstrip(), reason, tokens, risk=risk, claims=claims, removed=self.removed)
+
+    def _owed(self) -> int:
+        return len(self.omissions.things) if self.omissions and self.draft.tokens_left >= _FEWEST_TOKENS else 0
+
+    def _next_sentence(self) -> Flow[tuple[bool, Ending]]:
+        """Whether a sentence passed, and whether the answer goes on."""
+        draft = self.draft
+        for rewrites in range(_REWRITES + 1):
+            end, ending = yield from draft.write(self.bans)
+            sentence = draft.text[draft.start : end]
+            self.first_try = self.first_try or sentence
+            if not sentence:
+                return True, ending
+            if ending == "length" and not _WHOLE.search(sentence) and self.shown:
+                self.removed.append(Removal(sentence, "unfinished", None))
+                return True, ending
+            if self._owed() and draft.accepted and _SUMMARY.match(sentence):
+                break  # a summary comes last
+            if self._repeats(sentence):
+                self.removed.append(Removal(sentence, "repeated", None))
+                break
+            verdict = yield from self._weigh(sentence)
+            if (yield from self._settle(verdict, end)):
+                return True, ending
+            self.removed.append(verdict.removal())
+            if rewrites < _REWRITES:
+                things = [doubt for doubt in verdict.doubts if doubt.kind == "object"]
+                draft.take_back(draft.start + min(doubt.start for doubt in things or verdict.doubts), self.bans)
+        if ending == "stop" and self.shown:
+            return False, ending
+        letter = re.search(r"[^\W\d_]", sentence)
+        draft.take_back(draft.start + (letter.start() if letter else 0), self.bans)
+        return False, "sentence"
+
+    def _add_omission(self) -> Flow[tuple[bool, Ending]]:
+        assert self.omissions is not None
+        draft, opening = self.draft, self.omissions.introduce()
+        gap = "\n" if "\n" in draft.text[self.shown : draft.start] or not _WHOLE.search(draft.text[: draft.accepted]) else ""
+        gap = gap * 2 or " "
+        self.bans.clear()
+        if not draft.replace(draft.accepted, gap + opening):
+            return False, "length"
+        end, _ = yield from draft.write(self.bans)
+        sentence = draft.text[draft.start : end]
+        if _WHOLE.search(sentence) and not self._repeats(sentence):
+            verdict = yield from self._weigh(sentence)
+            if (yield from self._settle(verdict, end)):
+                return True, "sentence"
+            self.removed.append(verdict.removal())
+        bare = yield from self._weigh(opening + ".")
+        if not bare.doubts and draft.replace(draft.start, bare.sentence):
+            self._accept(bare, len(draft.text))
+            return True, "sentence"
+        draft.replace(draft.accepted, "")
+        return False, "sentence"
+
+    def _weigh(self, sentence: str) -> Flow[Verdict]:
+        claims = find_assertions(sentence)
+        # A description is better without a guess that the photo does not bear out; an answer may need one.
+        risks = yield from self.judge.risks([claim for claim in claims if self.omissions or not claim.hedged])
+        return Verdict(sentence, list(risks), {claim: risk for claim, risk in risks.items() if risk >= self.limit(claim)})
+
+    def _settle(self, verdict: Verdict, end: int) -> Flow[bool]:
+        """Accepts the sentence as it is or mended, if either passes."""
+        if not verdict.doubts:
+            self._accept(verdict, end)
+            return True
+        mended = mend(verdict.sentence, list(verdict.doubts))
+        if mended is None or self._repeats(mended):
+            return False
+        again = yield from self._weigh(mended)
+        start = self.draft.start
+        if again.doubts or not self.draft.replace(start, mended):
+            return False
+        self.removed.append(verdict.removal(_cut_from(verdict.sentence, mended)))
+        self._accept(again, len(self.draft.text))
+        return True
+
+    def _accept(self, verdict: Verdict, end: int) -> None:
+        self.draft.accepted = end
+        self.bans.clear()
+        if not _HEADING.search(verdict.sentence):
+            self.shown = end
+        if self.omissions:
+            self.omissions.cross_off(verdict.claims)
+
+    def _repeats(self, sentence: str) -> bool:
+        runs, earlier = _runs(sentence), set(_runs(self.draft.text[: self.draft.accepted]))
+        return bool(self.shown) and len(runs) - len(set(runs) - earlier) > _MOST_REPEATED * len(runs)
+
+    def _last_resort(self) -> None:
+        """An answer is never empty: where nothing passed, it is the model's own first sentence, with its doubts."""
+        draft = self.draft
+        if not draft.accepted:
+            self.removed.clear()
+            draft.row.rewind(0)
+            draft.row.extend(draft.row.model.tokenize(self.first_try)[: draft.row.max_tokens])
+            draft.accepted = len(draft.text)
+        self.shown = draft.accepted
+
+
+def _runs(text: str) -> list[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.lower())
+    return [tuple(words[index : index + 4]) for index in range(len(words) - 3)]
+
+
+def _cut_from(sentence: str, mended: str) -> str:
+    before, after = (re.findall(r"\s*(?:\w+|\S)", text) for text in (sentence, mended))
+    changes = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    cuts = ("".join(before[start:end]).strip(" ,") for kind, start, end, _, _ in changes if kind != "equal")
+    return " \N{HORIZONTAL ELLIPSIS} ".join(filter(None, cuts))
