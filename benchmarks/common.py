@@ -1,13 +1,14 @@
-"""What the benchmarks share: their arguments, resumable runs, and CHAIR tables."""
+"""What the benchmarks share: their arguments, resumable runs, and tables."""
 
 import argparse
 import json
 import time
 from pathlib import Path
 
-from veridical.evaluation.chair import Chair
 from veridical.files.atomic import write_text
-from veridical.files.photos import find_photos
+from veridical.files.photos import find_photos, open_photo
+from veridical.models.hardware import choose_device, choose_dtype
+from veridical.models.vision_language import load_checkpoint
 from veridical.records import DEFAULT_MODEL
 
 SMALL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -46,6 +47,20 @@ def cpu_timed(compute):
     return compute(), time.process_time() - started
 
 
+def stock_generate(model, processor, photo, prompt, **options):
+    """The new tokens of one greedy `generate` call, with tiling off."""
+    content = [{"type": "image"}, {"type": "text", "text": prompt}]
+    text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    inputs = processor(text=text, images=[open_photo(photo).image], do_image_splitting=False, return_tensors="pt")
+    return model.generate(**inputs.to(model.dtype), do_sample=False, **options)[0, inputs["input_ids"].shape[1] :]
+
+
+def load_stock(name):
+    """On the CPU, in the dtype that is fastest there."""
+    device = choose_device("cpu")
+    return load_checkpoint(name, device, choose_dtype("auto", device))
+
+
 def with_interval(interval, scale=100, digits=1):
     value, low, high = (f"{scale * number:.{digits}f}" for number in (interval.value, interval.low, interval.high))
     return f"{value} ({low} to {high})"
@@ -55,25 +70,3 @@ def print_table(header, rows):
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
     print()
-
-
-def print_chair_table(data, captions, extra):
-    """`captions` maps each row's name to its texts by photo; the first is the baseline. `extra` adds columns."""
-    chair = Chair.load(*data)
-    scores = {name: chair.score_captions(texts) for name, texts in captions.items()}
-    baseline = next(iter(scores.values()))
-    header = ["decoding", "CHAIR_S", "change", "CHAIR_I", "recall", "words", "repeated 4-grams, %", *extra]
-    rows = [
-        [
-            name,
-            with_interval(score.interval("chair_s")),
-            "" if score is baseline else with_interval(score.difference(baseline, "chair_s")),
-            with_interval(score.interval("chair_i")),
-            with_interval(score.interval("recall")),
-            f"{score.value('words'):.0f}",
-            f"{100 * score.value('repetition'):.1f}",
-            *(column.get(name, "") for column in extra.values()),
-        ]
-        for name, score in scores.items()
-    ]
-    print_table(header, rows)

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 import veridical
@@ -16,29 +16,36 @@ from veridical.engine.method import Driver
 from veridical.engine.row import Options
 from veridical.grounding.judge import Judge
 from veridical.grounding.language import Assertion, find_assertions
-from veridical.grounding.rule import Rule, group_of
+from veridical.grounding.rule import CLOSER, FALSE_SHARE, Rule, group_of
 from veridical.grounding.sight import look_at
 from veridical.models.detector import DEFAULT_DETECTOR, Detector
 from veridical.records import Answer
 from veridical.stats import auroc
 
-FALSE_SHARE = 0.2  # a risk is the chance of being false where this share of all claims is
 NAMED_IN = 3  # captions, to be a common thing
 
 
 class Hearing(Driver):
-    def __init__(self, detector, common_things, probes, heard):
-        self.detector, self.rule, self.probes, self.heard = detector, Rule({}, common_things), probes, heard
+    """Adds the witnesses' scores to rows that each hold a claim."""
+
+    def __init__(self, detector, common_things, rows, stage):
+        self.detector, self.rule, self.rows, self.stage = detector, Rule({}, common_things), rows, stage
 
     def drive(self, row):
         sight = yield from look_at(row.photos, row.model.companion(Detector, self.detector), self.rule.common_things)
-        testimonies = yield from Judge(row, sight, self.rule).hear(probe.claim for probe in self.probes)
-        self.heard += [asdict(probe) | {"scores": said} for probe, said in zip(self.probes, testimonies, strict=True)]
+        judge, claims = Judge(row, sight, self.rule), [claim_of(one) for one in self.rows]
+        for stage in dict.fromkeys(["testify", self.stage]):
+            for one, scores in zip(self.rows, (yield from judge.hear(claims, stage)), strict=True):
+                one["scores"] = one.get("scores", {}) | scores
         return Answer(None, "")
 
 
+def claim_of(row):
+    return Assertion(**row["claim"])
+
+
 def objects_in(text):
-    return list({claim.thing: claim for claim in find_assertions(text) if claim.kind == "object"}.values())
+    return list({c.thing: c for c in find_assertions(text) if c.kind == "object" and not c.vague}.values())
 
 
 def probes_for(photo, caption, probes, pool):
@@ -58,49 +65,75 @@ def probes_for(photo, caption, probes, pool):
     return found
 
 
+def regress(name, rows):
+    names = sorted(rows[0]["scores"])
+    scores, false = [[row["scores"][name] for name in names] for row in rows], [row["false"] for row in rows]
+    model = LogisticRegression(C=0.3, max_iter=1000).fit(scores, false, [row["weight"] for row in rows])
+    print(f"{name}: {len(rows)} claims, AUROC {auroc(false, model.decision_function(scores)):.3f} as fitted")
+    fitted = zip(["bias", *names], [model.intercept_[0], *model.coef_[0]], strict=True)
+    return {name: round(float(weight), 4) for name, weight in fitted}
+
+
 def fit(rows):
-    groups, weights = defaultdict(list), {}
+    """Each group is weighted so that `FALSE_SHARE` of its claims are false."""
+    groups = defaultdict(list)
     for row in rows:
-        groups[group_of(Assertion(**row["claim"]))].append(row)
-    for group, members in sorted(groups.items()):
-        names = sorted(members[0]["scores"])
-        scores = np.array([[row["scores"][name] for name in names] for row in members])
-        false = np.array([row["false"] for row in members])
-        balance = np.where(false, FALSE_SHARE / false.mean(), (1 - FALSE_SHARE) / (1 - false.mean()))
-        model = LogisticRegression(C=0.3, max_iter=1000).fit(scores, false, balance)
-        fitted = zip(["bias", *names], [model.intercept_[0], *model.coef_[0]], strict=True)
-        weights[group] = {name: round(float(weight), 4) for name, weight in fitted}
-        print(f"{group}: {len(members)} claims, AUROC {auroc(false, model.decision_function(scores)):.3f} as fitted")
-    return weights
+        groups[group_of(claim_of(row))].append(row)
+    for members in groups.values():
+        share = fmean(row["false"] for row in members)
+        for row in members:
+            row["weight"] = FALSE_SHARE / share if row["false"] else (1 - FALSE_SHARE) / (1 - share)
+    return {group: regress(group, members) for group, members in sorted(groups.items())}
 
 
 def main():
     options = parser(__doc__, models=BOTH_SIZES)
     options.add_argument("--detector", default=DEFAULT_DETECTOR)
     arguments = options.parse_args()
-    photos, probes = photos_of(arguments), Probes(arguments.data, fitting=True)
+    photos, probes, models = photos_of(arguments), Probes(arguments.data, fitting=True), arguments.models
     load = cache(partial(veridical.load, detail="low"))
+
+    def for_each_model(name, compute):
+        return {m: stored(arguments.out / f"{name}-{Path(m).name}.json", partial(compute, m)) for m in models}
 
     def caption(model):
         return [answer.text for answer in load(model).caption(photos, method="plain", max_tokens=160)]
 
-    def hear(model):
-        vlm, heard = load(model), []
-        asked = (probes_for(photo, text, probes, pool) for photo, text in zip(photos, captions[model], strict=True))
-        drivers = (Hearing(arguments.detector, common_things, some, heard) for some in asked)
-        flows = (vlm.request(photo, "", Options((driver,), max_tokens=1)) for photo, driver in zip(photos, drivers, strict=True))
-        list(vlm.scheduler.map(flows))
-        return heard
+    def hear(model, rows_by_photo, stage):
+        vlm = load(model)
+        drivers = {photo: Hearing(arguments.detector, things, rows, stage) for photo, rows in rows_by_photo if rows}
+        list(vlm.scheduler.map(vlm.request(photo, "", Options((one,), max_tokens=1)) for photo, one in drivers.items()))
+        return [rows for _, rows in rows_by_photo]
 
-    captions = {m: stored(arguments.out / f"captions-{Path(m).name}.json", partial(caption, m)) for m in arguments.models}
+    def first_look(model):
+        asked = zip(photos, captions[model], strict=True)
+        return hear(model, [(p, [*map(asdict, probes_for(p, text, probes, pool))]) for p, text in asked], "testify")
+
+    def is_unsure(row):
+        return rule.is_unsure(claim_of(row), rule.risk(claim_of(row), row["scores"]))
+
+    def closer_look(model):
+        """Close-ups are slow, so the models share the photos."""
+        own = list(zip(photos, heard[model], strict=True))[models.index(model) :: len(models)]
+        return hear(
+            model, [(photo, [dict(row) for row in rows if is_unsure(row)]) for photo, rows in own], "look_closer"
+        )
+
+    captions = for_each_model("captions", caption)
     # No label goes into this list: it is what the models themselves like to call things.
     named = Counter(claim.thing for texts in captions.values() for text in texts for claim in objects_in(text))
-    common_things = tuple(sorted(name for name, count in named.items() if count >= NAMED_IN))
+    things = tuple(sorted(name for name, count in named.items() if count >= NAMED_IN))
     pool = defaultdict(list)
     for claim in (claim for photo in photos for claim in probes.captioned(photo, "object")):
         pool[group_of(claim)].append(claim)
-    rows = [row for m in arguments.models for row in stored(arguments.out / f"heard-{Path(m).name}.json", partial(hear, m))]
-    (arguments.out / "rule.json").write_text(Rule(fit(rows), common_things).to_json())
+    heard = for_each_model("heard", first_look)
+    rule = Rule(fit(flattened(heard)), things)
+    closer = regress(CLOSER, flattened(for_each_model("closer", closer_look)))
+    (arguments.out / "rule.json").write_text(Rule({**rule.weights, CLOSER: closer}, things).to_json())
+
+
+def flattened(by_model):
+    return [row for by_photo in by_model.values() for rows in by_photo for row in rows]
 
 
 if __name__ == "__main__":

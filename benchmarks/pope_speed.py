@@ -3,14 +3,11 @@
 from pathlib import Path
 
 import veridical
-from benchmarks.common import cpu_timed, parser, print_table
+from benchmarks.common import cpu_timed, load_stock, parser, print_table, stock_generate
 from veridical.api import make_options
 from veridical.evaluation.benchmark import open_benchmark
 from veridical.evaluation.selection import Selection
-from veridical.files.photos import open_photo
 from veridical.jobs.answering import Batch
-from veridical.models.hardware import choose_device, choose_dtype
-from veridical.models.vision_language import load_checkpoint
 
 
 def main():
@@ -18,17 +15,13 @@ def main():
     options.add_argument("--data", nargs="+", type=Path, required=True, help="POPE's questions, or COCO annotations")
     arguments = options.parse_args()
     selection = Selection.of(open_benchmark("pope", arguments.data), arguments.images).draw(arguments.limit, 0)
-    device = choose_device("cpu")
-    model, processor = load_checkpoint(arguments.model, device, choose_dtype("auto", device))
+    model, processor = load_stock(arguments.model)
     vlm, plain = veridical.wrap(model, processor, detail="low"), make_options(method="plain")
 
     def stock(item):
-        content = [{"type": "image"}, {"type": "text", "text": item.prompt}]
-        text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        image = open_photo(selection.photos[item.image]).image
-        inputs = processor(text=text, images=[image], do_image_splitting=False, return_tensors="pt").to(model.dtype)
-        output = model.generate(**inputs, max_new_tokens=item.max_tokens, do_sample=False)
-        return processor.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
+        photo = selection.photos[item.image]
+        tokens = stock_generate(model, processor, photo, item.prompt, max_new_tokens=item.max_tokens)
+        return processor.decode(tokens, skip_special_tokens=True).strip()
 
     items = selection.items
     stock(items[0])

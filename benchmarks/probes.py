@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from veridical.evaluation.chair import Chair
-from veridical.grounding.language import COLORS, Assertion, find_assertions, thing_named
+from veridical.grounding.judge import claims_in
+from veridical.grounding.language import COLORS, Assertion, thing_named
 
 # Things outside COCO's classes that its photos very seldom hold. Fitting plants the even ones, reporting the odd.
 OUTSIDERS = """accordion anvil armadillo axe bagpipe banjo beehive binoculars bulldozer cactus camel cannon canoe
@@ -62,14 +63,22 @@ class Probes:
 
     def captioned(self, photo, kind):
         """What people's captions claim, each claim once."""
-        found = (claim for caption in self.image(photo).captions for claim in find_assertions(caption))
-        return list({(c.thing, c.value): c for c in found if c.kind == kind and not c.hedged}.values())
+        found = (claim for caption in self.image(photo).captions for claim in claims_in(caption))
+        return list({(claim.thing, claim.value): claim for claim in found if claim.kind == kind}.values())
 
     def colors(self, photo):
         claims, rng = self.captioned(photo, "color"), random.Random(self.image(photo).id)
         others = sorted(set(COLORS.values()) - {COLORS[claim.value] for claim in claims})
         pairs = ((claim, replace(claim, value=rng.choice(others))) for claim in claims[:3])
         return _both_ways("color", pairs)
+
+    def recolored(self, photo):
+        """People's captions that give one colour, each beside itself with a colour that none of them names."""
+        rng, named = random.Random(self.image(photo).id), {COLORS[c.value] for c in self.captioned(photo, "color")}
+        for caption in (" ".join(caption.split()) for caption in self.image(photo).captions):
+            if len(colors := [claim for claim in claims_in(caption) if claim.kind == "color"]) == 1:
+                other = rng.choice(sorted(set(COLORS.values()) - named))
+                yield caption, caption[: colors[0].start] + other + caption[colors[0].end :]
 
     def counts(self, photo):
         """Only classes with a few boxes, none of them tiny: COCO leaves crowds and far things uncounted."""

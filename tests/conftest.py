@@ -20,12 +20,12 @@ def data():
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
-    """Gives the folder of a family's tiny random checkpoint, or of a "Siglip" or "CLIP" scorer."""
+    """Gives the folder of a family's tiny random checkpoint, a "Siglip" or "CLIP" scorer, or an "Owl" detector."""
     from tests import tiny
 
     @cache
     def folder(name):
-        save = tiny.save_family if name in tiny.FAMILIES else tiny.save_scorer
+        save = tiny.save_family if name in tiny.FAMILIES else tiny.save_detector if "Owl" in name else tiny.save_scorer
         return save(name, tmp_path_factory.mktemp(name))
 
     return folder

@@ -252,3 +252,18 @@ def save_scorer(kind, folder):
     sizes = {"size": SQUARE} if kind == "Siglip" else {"size": {"shortest_edge": 32}, "crop_size": SQUARE}
     getattr(tf, f"{kind}Processor")(getattr(tf, f"{kind}ImageProcessor")(**sizes), words).save_pretrained(folder)
     return str(folder)
+
+
+def save_detector(kind, folder):
+    """`kind` is "OwlViT" or "Owlv2"."""
+    words = tokenizer()
+    text_config = {**VISION, "vocab_size": len(words), "max_position_embeddings": 40}
+    config = getattr(tf, f"{kind}Config")(
+        text_config=text_config | {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2},
+        vision_config={**VISION, "image_size": 32, "patch_size": 8},
+        projection_dim=VISION["hidden_size"],
+    )
+    torch.manual_seed(0)
+    randomise(tf.AutoModelForZeroShotObjectDetection.from_config(config)).save_pretrained(folder)
+    getattr(tf, f"{kind}Processor")(getattr(tf, f"{kind}ImageProcessor")(size=SQUARE), words).save_pretrained(folder)
+    return str(folder)

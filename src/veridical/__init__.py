@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from veridical.engine.method import Step as Step
     from veridical.engine.row import Row as Row
     from veridical.errors import VeridicalError as VeridicalError
-    from veridical.methods.contrast import Contrast as Contrast
     from veridical.grounding.grounded import Grounded as Grounded
+    from veridical.methods.contrast import Contrast as Contrast
     from veridical.methods.crg import CRG as CRG
     from veridical.methods.dlc import DLC as DLC
     from veridical.methods.dlc_processor import DLCLogitsProcessor as DLCLogitsProcessor

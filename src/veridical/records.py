@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
-DEFAULT_METHOD = "plain"
+DEFAULT_METHOD = "grounded"
 DEFAULT_PROMPT = "Please describe this image in detail."
 
 FinishReason = Literal["stop", "length"]

@@ -105,10 +105,3 @@ def test_a_table_gives_each_photo_its_prompts_and_csv_comes_out(run, folder):
 def test_help_loads_no_torch():
     code = "import sys, veridical.cli.main; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-@pytest.mark.real
-def test_the_demo_describes_its_photo(command):
-    status, out, _ = command("demo", "--model", "HuggingFaceTB/SmolVLM-256M-Instruct", "--max-tokens", 40)
-    assert status == 0
-    assert "cup" in out

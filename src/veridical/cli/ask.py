@@ -1,4 +1,4 @@
-"""`veridical ask` and `veridical demo`: one photo, one answer."""
+"""`veridical ask`: one photo, one answer."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from veridical.cli.options import AsJson, Generating, Loading, with_groups
+from veridical.cli.options import AsJson, Generating, Loading, Overwrite, with_groups
+from veridical.cli.showing import Html, check_inputs, write_page
 from veridical.records import DEFAULT_PROMPT
 
 
@@ -15,39 +16,34 @@ def ask(
     image: Annotated[Path, typer.Argument(help="A photo.")],
     prompt: Annotated[str, typer.Argument(help="A question or a request.")] = DEFAULT_PROMPT,
     as_json: AsJson = False,
+    html: Html = None,
+    overwrite: Overwrite = False,
     trace: Annotated[bool, typer.Option("--trace", help="Print JSON with what each method did at each token.")] = False,
     *,
     loading: Loading,
     generating: Generating,
 ) -> None:
     """Describe a photo, or answer a question about it."""
-    from veridical.cli.progress import say
-    from veridical.files.photos import open_photo
-    from veridical.report.terminal import printable
+    from rich.console import Console
 
-    open_photo(image, longest=1)  # a wrong name need not wait for the model
+    from veridical.cli.progress import say
+    from veridical.report.terminal import doubts, printable
+
+    check_inputs(image, html, overwrite)
     keywords = generating.keywords()
     keywords["trace"] = trace
     vlm = loading.load()
     if as_json or trace:
-        print(json.dumps(vlm.ask(image, prompt, **keywords).to_dict()))
-        return
-    stream = vlm.stream(image, prompt, **keywords)
-    for piece in stream:
-        print(printable(piece), end="", flush=True)
-    print()
-    if stream.answer.finish_reason == "length":
-        say("The answer reached --max-tokens.")
-
-
-@with_groups
-def demo(*, loading: Loading, generating: Generating) -> None:
-    """Describe a sample photo."""
-    from skimage import data
-
-    from veridical.report.terminal import printable
-
-    keywords = generating.keywords()
-    for piece in loading.load().stream(data.coffee(), **keywords):
-        print(printable(piece), end="", flush=True)
-    print()
+        answer = vlm.ask(image, prompt, **keywords)
+        print(json.dumps(answer.to_dict()))
+    else:
+        stream = vlm.stream(image, prompt, **keywords)
+        for piece in stream:
+            print(printable(piece), end="", flush=True)
+        print(flush=True)
+        answer = stream.answer
+        if answer.claims or answer.removed:
+            Console(stderr=True, soft_wrap=True).print("", doubts(answer), sep="\n")
+        if answer.finish_reason == "length":
+            say("The answer reached --max-tokens.")
+    write_page(html, answer, image, overwrite)

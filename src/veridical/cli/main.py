@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from veridical.cli import ask, caption, data, diffusion, directions, evaluate, score, tune
+from veridical.cli import ask, caption, check, data, demo, diffusion, directions, evaluate, score, tune
 from veridical.errors import VeridicalError
 
 app = typer.Typer(
@@ -13,9 +13,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(ask.demo)
+app.command()(demo.demo)
 app.command()(ask.ask)
 app.command()(caption.caption)
+app.command()(check.check)
 app.command("eval")(evaluate.evaluate)
 app.command()(score.score)
 app.command()(tune.tune)

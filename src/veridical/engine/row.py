@@ -140,11 +140,11 @@ class Row:
     def pick(self, logits: Tensor) -> int:
         return self.options.sampling.pick(logits, self.noise(logits))
 
-    def ask(self, questions: Sequence[str]) -> Flow[list[Tensor]]:
-        """The logits of the first token of the answer to each question about this row's photos."""
-        prompts = [
-            self.model.prompt([Turn("user", [*self.photos, text])], self.prompt.album.detail) for text in questions
-        ]
+    def ask(self, questions: Sequence[str], about: Photo | None = None) -> Flow[list[Tensor]]:
+        """The logits of the first token of the answer to each question about this row's photos, or another."""
+        photos = [about] if about else self.photos
+        detail = "low" if about else self.prompt.album.detail
+        prompts = [self.model.prompt([Turn("user", [*photos, text])], detail) for text in questions]
         if self.context.slot.length < len(self.prompt) - 1:
             yield from self.context.span(self.tokens)
         spans = [self.context.side_span(prompt) for prompt in prompts]

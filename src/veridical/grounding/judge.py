@@ -11,50 +11,56 @@ from veridical.engine.spans import Flow
 from veridical.grounding.language import Assertion, find_assertions
 from veridical.grounding.rule import Rule, Testimony
 from veridical.grounding.sight import Sight
-from veridical.grounding.witnesses import witnesses
+from veridical.grounding.witnesses import Stage, witnesses
 from veridical.records import Box, Claim
 
 DOUBTED = 0.5  # a claim is supported if its risk is lower
 _JUDGED = ("object", "color", "count", "relation")
 _BOXED = -4.0  # below this logit the detector's best box is a guess
+_MOST_CLOSE_UPS = 16  # for one answer
 
 
 class Judge:
-    def __init__(self, row: Row, sight: Sight, rule: Rule) -> None:
-        self.row, self.sight, self.rule = row, sight, rule
-        self._testimonies: dict[Assertion, Testimony] = {}
+    def __init__(self, row: Row, sight: Sight, rule: Rule, *, looks_closer: bool = True) -> None:
+        self.row, self.sight, self.rule, self.looks_closer = row, sight, rule, looks_closer
+        self._heard: dict[Stage, dict[Assertion, dict[str, float]]] = {"testify": {}, "look_closer": {}}
 
-    def hear(self, claims: Iterable[Assertion]) -> Flow[list[Testimony]]:
-        contents = [content_of(claim) for claim in claims]
-        if new := [content for content in dict.fromkeys(contents) if content not in self._testimonies]:
-            heard: list[dict[str, float]] = [{} for _ in new]
-            for testify in witnesses():
-                for testimony, scores in zip(heard, (yield from testify(self.row, self.sight, new)), strict=True):
-                    testimony.update(scores)
-            self._testimonies.update(zip(new, heard, strict=True))
-        return [self._testimonies[content] for content in contents]
+    def hear(self, claims: Iterable[Assertion], stage: Stage = "testify") -> Flow[list[Testimony]]:
+        contents, heard = [content_of(claim) for claim in claims], self._heard[stage]
+        if new := [content for content in dict.fromkeys(contents) if content not in heard]:
+            for witness in witnesses(stage):
+                for content, scores in zip(new, (yield from witness(self.row, self.sight, new)), strict=True):
+                    heard.setdefault(content, {}).update(scores)
+        return [heard[content] for content in contents]
 
-    def risks(self, claims: Sequence[Assertion]) -> Flow[dict[Assertion, float]]:
+    def risks(self, claims: Sequence[Assertion], *, quick: bool = False) -> Flow[dict[Assertion, float]]:
         """The risk of each claim that can be judged. That of a colour, count or relation supposes its things."""
-        judged = [claim for claim in claims if claim.kind in _JUDGED]
-        testimonies = yield from self.hear(judged)
-        return {claim: self.rule.risk(claim, heard) for claim, heard in zip(judged, testimonies, strict=True)}
+        judged = [claim for claim in claims if claim.kind in _JUDGED and not claim.vague]
+        testimonies = dict(zip(judged, (yield from self.hear(judged)), strict=True))
+        risks = {claim: self.rule.risk(claim, heard) for claim, heard in testimonies.items()}
+        looked_at = self._heard["look_closer"]
+        for claim in judged if self.looks_closer and not quick else ():
+            affordable = len(looked_at) < _MOST_CLOSE_UPS or content_of(claim) in looked_at
+            if affordable and self.rule.is_unsure(claim, risks[claim]):
+                (closer,) = yield from self.hear([claim], "look_closer")
+                risks[claim] = self.rule.closer_risk({**testimonies[claim], **closer})
+        return risks
 
     def mark(self, text: str, found: Sequence[Assertion] | None = None) -> Flow[tuple[list[Claim], float | None]]:
         """A text's claims, and the chance that any is false."""
-        found = [claim for claim in find_assertions(text) if not claim.hedged] if found is None else found
+        found = claims_in(text) if found is None else found
         risks = yield from self.risks(found)
-        distinct = {content_of(claim): risk for claim, risk in risks.items()}
         things = {claim.thing: risk for claim, risk in risks.items() if claim.kind == "object"}
         claims = []
         for claim in found:
-            mark = unchecked(text, claim)
+            mark = _unchecked(text, claim)
             if claim in risks:
                 # Nothing that is said of a thing is surer than the thing itself.
                 risk = max(risks[claim], things.get(claim.thing, 0), things.get(claim.other or "", 0))
                 box = self.box(claim.thing) if things.get(claim.thing, 1) < DOUBTED else None
                 mark = replace(mark, risk=round(risk, 4), supported=risk < DOUBTED, box=box)
             claims.append(mark)
+        distinct = {content_of(claim): risk for claim, risk in risks.items()}
         return claims, round(1 - math.prod(1 - risk for risk in distinct.values()), 4) if distinct else None
 
     def box(self, thing: str) -> Box | None:
@@ -65,10 +71,18 @@ class Judge:
         return x0, y0, x1, y1
 
 
+def claims_in(text: str) -> list[Assertion]:
+    return [claim for claim in find_assertions(text) if not claim.hedged and not claim.vague]
+
+
 def content_of(claim: Assertion) -> Assertion:
     """What is claimed, wherever and however it is said."""
     return replace(claim, start=0, end=0, plural=False, hedged=False, modifiers=())
 
 
-def unchecked(text: str, claim: Assertion) -> Claim:
+def all_unchecked(text: str) -> list[Claim]:
+    return [_unchecked(text, claim) for claim in claims_in(text)]
+
+
+def _unchecked(text: str, claim: Assertion) -> Claim:
     return Claim(text[claim.start : claim.end], claim.start, claim.end, claim.kind)

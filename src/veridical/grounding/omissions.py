@@ -9,6 +9,7 @@ from torchvision.ops import box_iou
 from veridical.engine.spans import Flow
 from veridical.grounding.judge import Judge
 from veridical.grounding.language import Assertion, thing_named, with_article
+from veridical.grounding.limits import Limits
 
 _WORTH_ASKING = -3.5  # the detector's score
 _MOST_ASKED = 8
@@ -23,12 +24,14 @@ class Omissions:
     introduced: int = 0
 
     @classmethod
-    def find(cls, judge: Judge, limit: float) -> Flow["Omissions"]:
+    def find(cls, judge: Judge, limits: Limits) -> Flow["Omissions"]:
         noticed = (thing_named(name) for name in judge.sight.noticed(_WORTH_ASKING))
-        risks = yield from judge.risks([thing for thing in noticed if thing.category == "thing"][:_MOST_ASKED])
+        risks = yield from judge.risks(
+            [thing for thing in noticed if thing.category == "thing"][:_MOST_ASKED], quick=True
+        )
         omissions = cls(judge, [])
         for thing in sorted(risks, key=risks.__getitem__):
-            if risks[thing] < limit and not any(omissions._covers(other, thing) for other in omissions.things):
+            if risks[thing] < limits.added and not any(omissions._covers(other, thing) for other in omissions.things):
                 omissions.things.append(thing)
         return omissions
 
@@ -46,7 +49,9 @@ class Omissions:
         self.introduced += 1
         if len(self.judge.row.photos) == 1 and self.introduced % 2 == 0 and abs(left + right - 1) > 1 - 2 * _ASIDE:
             return f"On the {'left' if left + right < 1 else 'right'}, there {verb} {name}"
-        return [f"We can also see {name}", f"There {verb} also {name}", f"The photo also shows {name}"][self.introduced % 3]
+        return [f"We can also see {name}", f"There {verb} also {name}", f"The photo also shows {name}"][
+            self.introduced % 3
+        ]
 
     def _covers(self, said: Assertion, thing: Assertion) -> bool:
         if said.head == thing.head:

@@ -1,7 +1,6 @@
 """The loop that writes a sentence, checks it, and mends or rewrites it before the user sees it."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -10,6 +9,7 @@ from veridical.engine.transcript import Outlet, safe_length
 from veridical.grounding.draft import Draft, Ending
 from veridical.grounding.judge import Judge
 from veridical.grounding.language import Assertion, find_assertions, mend
+from veridical.grounding.limits import Limits
 from veridical.grounding.omissions import Omissions
 from veridical.records import Answer, Removal
 
@@ -37,13 +37,14 @@ class Verdict:
 class Repair:
     """With `omissions`, the answer is an open description: it may lose whole sentences, and gain others."""
 
-    def __init__(self, judge: Judge, limit: Callable[[Assertion], float], omissions: Omissions | None) -> None:
-        self.judge, self.limit, self.omissions = judge, limit, omissions
+    def __init__(self, judge: Judge, limits: Limits, omissions: Omissions | None) -> None:
+        self.judge, self.limits, self.omissions = judge, limits, omissions
         self.draft, self.outlet = Draft(judge.row), Outlet()
         self.removed: list[Removal] = []
         self.bans: dict[int, set[int]] = {}
         self.shown = 0  # the accepted text, less a heading that has nothing under it yet
         self.first_try = ""
+        self.dodged: float | None = None  # the risk of the thing that the sentence in hand is being rewritten for
 
     def run(self) -> Flow[Answer]:
         draft, drops, ending = self.draft, 0, "sentence"
@@ -68,7 +69,9 @@ class Repair:
         claims, risk = yield from self.judge.mark(text.lstrip())
         tokens = draft.row.transcript.tokens_covering(len(text))
         reason = "length" if ending == "length" else "stop"
-        return Answer(None, text.lstrip(), reason, tokens, risk=risk, claims=claims, removed=self.removed)
+        return Answer(
+            None, text.lstrip(), reason, tokens, risk=risk, claims=claims, removed=[*dict.fromkeys(self.removed)]
+        )
 
     def _owed(self) -> int:
         return len(self.omissions.things) if self.omissions and self.draft.tokens_left >= _FEWEST_TOKENS else 0
@@ -94,8 +97,9 @@ class Repair:
             if (yield from self._settle(verdict, end)):
                 return True, ending
             self.removed.append(verdict.removal())
+            things = [doubt for doubt in verdict.doubts if doubt.kind == "object"]
+            self.dodged = verdict.doubts[things[0]] if things else self.dodged
             if rewrites < _REWRITES:
-                things = [doubt for doubt in verdict.doubts if doubt.kind == "object"]
                 draft.take_back(draft.start + min(doubt.start for doubt in things or verdict.doubts), self.bans)
         if ending == "stop" and self.shown:
             return False, ending
@@ -106,7 +110,11 @@ class Repair:
     def _add_omission(self) -> Flow[tuple[bool, Ending]]:
         assert self.omissions is not None
         draft, opening = self.draft, self.omissions.introduce()
-        gap = "\n" if "\n" in draft.text[self.shown : draft.start] or not _WHOLE.search(draft.text[: draft.accepted]) else ""
+        gap = (
+            "\n"
+            if "\n" in draft.text[self.shown : draft.start] or not _WHOLE.search(draft.text[: draft.accepted])
+            else ""
+        )
         gap = gap * 2 or " "
         self.bans.clear()
         if not draft.replace(draft.accepted, gap + opening):
@@ -128,8 +136,12 @@ class Repair:
     def _weigh(self, sentence: str) -> Flow[Verdict]:
         claims = find_assertions(sentence)
         # A description is better without a guess that the photo does not bear out; an answer may need one.
-        risks = yield from self.judge.risks([claim for claim in claims if self.omissions or not claim.hedged])
-        return Verdict(sentence, list(risks), {claim: risk for claim, risk in risks.items() if risk >= self.limit(claim)})
+        judged = [claim for claim in claims if self.omissions or not claim.hedged]
+        risks = yield from self.judge.risks(judged, quick=self.limits.quick)
+        doubts = {claim: risk for claim, risk in risks.items() if risk >= self.limits.claimed(claim)}
+        if self.omissions and self.dodged:  # "an object" in place of a doubted thing says the same, more vaguely
+            doubts |= {c: self.dodged for c in claims if c.vague and c.kind == "object" and not c.plural}
+        return Verdict(sentence, list(risks), doubts)
 
     def _settle(self, verdict: Verdict, end: int) -> Flow[bool]:
         """Accepts the sentence as it is or mended, if either passes."""
@@ -148,7 +160,7 @@ class Repair:
         return True
 
     def _accept(self, verdict: Verdict, end: int) -> None:
-        self.draft.accepted = end
+        self.draft.accepted, self.dodged = end, None
         self.bans.clear()
         if not _HEADING.search(verdict.sentence):
             self.shown = end

@@ -13,6 +13,9 @@ from veridical.grounding.language import Assertion
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("rule.json")
+FALSE_SHARE = 0.2  # a risk is the chance of being false where this share of all claims is
+UNSURE = (0.08, 0.85)  # a thing whose first risk lies here gets a closer look
+CLOSER = "thing, after a closer look"
 
 Testimony = Mapping[str, float]  # scores by name
 
@@ -26,13 +29,26 @@ class Rule:
     common_things: tuple[str, ...]
 
     def risk(self, claim: Assertion, testimony: Testimony) -> float:
-        scores = {"bias": 1.0, **testimony}
-        logit = sum(weight * scores.get(name, 0.0) for name, weight in self.weights[group_of(claim)].items())
-        return (1 + math.tanh(logit / 2)) / 2
+        return _predict(self.weights[group_of(claim)], testimony)
+
+    def is_unsure(self, claim: Assertion, risk: float) -> bool:
+        return group_of(claim) == "thing" and UNSURE[0] <= risk < UNSURE[1]
+
+    def closer_risk(self, testimony: Testimony) -> float:
+        return _predict(self.weights[CLOSER], testimony)
 
     def to_json(self) -> str:
         content = {"version": FORMAT_VERSION, "weights": self.weights, "common_things": self.common_things}
         return json.dumps(content, indent=1) + "\n"
+
+
+def scale_odds(risk: float, factor: float) -> float:
+    return risk * factor / (risk * factor + 1 - risk)
+
+
+def _predict(weights: Mapping[str, float], testimony: Testimony) -> float:
+    scores = {"bias": 1.0, **testimony}
+    return (1 + math.tanh(sum(weight * scores.get(name, 0.0) for name, weight in weights.items()) / 2)) / 2
 
 
 def group_of(claim: Assertion) -> str:
@@ -42,7 +58,7 @@ def group_of(claim: Assertion) -> str:
 
 
 @cache
-def load_rule(path: str | None = None) -> Rule:
+def load_rule(path: Path | None = None) -> Rule:
     content = read_json(path or SHIPPED)
     if not isinstance(content, dict) or content.get("version") != FORMAT_VERSION or "weights" not in content:
         raise VeridicalError(f"{path} is not a rule in format {FORMAT_VERSION}; fit it again, or upgrade Veridical.")

@@ -1,7 +1,8 @@
 """An open-vocabulary detector of the OWL kind: it reads a photo once, and then any name costs a dot product."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import torch
 from PIL.Image import Image
@@ -16,6 +17,15 @@ from veridical.models.memo import Memo
 from veridical.models.packed import accelerated
 
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
+_RECENT_VIEWS = 40
+
+
+@dataclass(frozen=True)
+class View:
+    """A picture, and a key that is equal only for equal pictures."""
+
+    key: Hashable
+    image: Image = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -45,9 +55,13 @@ class Detector:
         self._towers = getattr(self._model, config.model_type)
         self._length = config.text_config.max_position_embeddings
         self.embed_names = Memo(self._embed_names, batch=128)
+        self._recall = lru_cache(_RECENT_VIEWS)(lambda view: self._read(view.image))
 
-    def read(self, images: Sequence[Image]) -> list[Regions]:
-        return [self._read(image) for image in images]
+    def read(self, views: Sequence[View]) -> list[Regions]:
+        return [self._recall(view) for view in views]
+
+    def forget(self) -> None:
+        self._recall.cache_clear()
 
     @torch.no_grad()
     def _read(self, image: Image) -> Regions:
@@ -63,6 +77,8 @@ class Detector:
 
     @torch.no_grad()
     def _embed_names(self, names: list[str]) -> Tensor:
-        tokens = self._processor.tokenizer(names, padding=True, truncation=True, max_length=self._length, return_tensors="pt")
+        tokens = self._processor.tokenizer(
+            names, padding=True, truncation=True, max_length=self._length, return_tensors="pt"
+        )
         features = self._towers.get_text_features(tokens["input_ids"].to(self._device)).pooler_output
         return normalize(features.float(), dim=-1).cpu()

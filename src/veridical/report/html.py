@@ -2,6 +2,7 @@
 
 import base64
 import io
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -21,6 +22,11 @@ def fill(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     return to_bytes(environment.get_template(template).render(values)).decode()
+
+
+def is_ours(page: Path) -> bool:
+    with page.open("rb") as file:
+        return b'<meta name="generator" content="Veridical">' in file.read(200)
 
 
 def data_url(media_type: str, content: bytes) -> str:

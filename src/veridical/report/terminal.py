@@ -1,12 +1,14 @@
 """Answers for a terminal. Model text and file names are data, never escape codes or Rich markup."""
 
 import re
+from textwrap import shorten
 
 from rich.text import Text
 
 from veridical.records import Answer
 from veridical.report.marks import claim_pieces
 
+_SHOWN = 70  # characters of a removed text
 _STYLES = {"supported": "green", "doubted": "bold underline red", "unchecked": "yellow", None: ""}
 # C0 and C1 controls but for tab and newline, the codes that reorder text, and surrogates, which cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,3 +22,19 @@ def printable(text: str) -> str:
 def marked(answer: Answer) -> Text:
     """The answer's text: supported claims green, doubted ones red and underlined, unchecked ones yellow."""
     return Text.assemble(*((printable(piece.text), _STYLES[piece.status]) for piece in claim_pieces(answer)))
+
+
+def doubts(answer: Answer) -> Text:
+    """The answer's risk, then a line for each doubted claim and each removal."""
+    checked = sum(claim.risk is not None for claim in answer.claims)
+    summary = "Nothing was checked." if answer.risk is None else f"Risk of any false claim: {answer.risk:.0%}."
+    if checked:
+        summary += f" Claims checked: {checked} of {len(answer.claims)}."
+    lines = [Text(summary, "bold")]
+    doubted = {(claim.text, claim.kind): claim.risk or 0 for claim in answer.claims if claim.supported is False}
+    for (text, kind), risk in sorted(doubted.items(), key=lambda item: -item[1]):
+        lines.append(Text.assemble("doubted: ", (printable(text), "red"), f" ({kind}, {risk:.0%})"))
+    for removal in answer.removed:
+        reason = removal.because if removal.risk is None else f"{removal.because}, {removal.risk:.0%}"
+        lines.append(Text(printable(f"removed: {shorten(removal.text, _SHOWN, placeholder='...')} ({reason})"), "dim"))
+    return Text("\n").join(lines)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veridical.grounding.language import first_sentence_end, leans_on_previous, split_sentences
+from veridical.grounding.language import first_sentence_end, split_sentences
 
 
 @pytest.mark.parametrize(
@@ -49,13 +49,3 @@ def test_a_streamed_end_is_the_finished_one(tokens):
 @given(st.text())
 def test_sentences_hold_all_but_the_white_space(text):
     assert "".join("".join(text[start:end] for start, end in split_sentences(text)).split()) == "".join(text.split())
-
-
-@pytest.mark.parametrize("sentence", ["It is red.", "The other sleeps.", "Next to it is a mug.", "Both wear hats."])
-def test_leans(sentence):
-    assert leans_on_previous(sentence)
-
-
-@pytest.mark.parametrize("sentence", ["Items lie about.", "This image shows a yak.", "There is a yak.", "Herons wade."])
-def test_stands_alone(sentence):
-    assert not leans_on_previous(sentence)

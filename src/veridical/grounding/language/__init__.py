@@ -6,7 +6,7 @@ from veridical.grounding.language.forms import request_form
 from veridical.grounding.language.inflection import pluralize, with_article
 from veridical.grounding.language.mending import mend
 from veridical.grounding.language.presumptions import asked_about, presumed
-from veridical.grounding.language.sentences import first_sentence_end, leans_on_previous, split_sentences
+from veridical.grounding.language.sentences import first_sentence_end, split_sentences
 
 __all__ = [
     "COLORS",
@@ -14,7 +14,6 @@ __all__ = [
     "asked_about",
     "find_assertions",
     "first_sentence_end",
-    "leans_on_previous",
     "mend",
     "pluralize",
     "presumed",

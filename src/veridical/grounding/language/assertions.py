@@ -8,6 +8,7 @@ from typing import Literal
 
 from veridical.grounding.language.attributes import find_attributes
 from veridical.grounding.language.inflection import is_mass, singular, with_article
+from veridical.grounding.language.lexicon import THINGS
 from veridical.grounding.language.phrases import Parse, Phrase, parse
 from veridical.grounding.language.prose import is_foreign, prose_sentences
 from veridical.grounding.language.stance import Stance, stances
@@ -34,6 +35,11 @@ class Assertion:
     other: str | None = None  # the second thing of a relation; None for a side of the photo
     hedged: bool = False
     modifiers: tuple[str, ...] = ()
+
+    @property
+    def vague(self) -> bool:
+        """As with "an object", no photo could show it false."""
+        return self.thing in THINGS["vague"] or self.other in THINGS["vague"]
 
 
 def object_assertion(parsed: Parse, phrase: Phrase, hedged: bool = False) -> Assertion:

@@ -16,15 +16,6 @@ _LAST_WORD = re.compile(r"[\w.]*\Z")
 _ITEM_NUMBER = re.compile(r"[\s#*]*(?:\d{1,3}|[a-zA-Z])")
 _TITLES = {"mr", "mrs", "ms", "dr", "prof", "mt", "vs", "e.g", "i.e", "approx", "fig", "cf", "sgt", "capt", "st"}
 _MAY_END = re.compile(r"etc|inc|ltd|co|jr|sr|ave|rd|blvd|no|ft|oz|lbs?|(?:[a-z]\.)+[a-z]")
-_LEANING = re.compile(
-    r"""\W*(?:it(?!\s+(?:is|'s)\s+(?:a\s+\w+\s+day|\w+\s+that|daytime|night|raining|snowing))|its|they|their|them|he|his|she
-    |hers?|another|both|each(?=\s+(?:of|one|is|has))|either|neither|others|these|those|the\s+(?:others?|former|latter|second|third|rest|same)
-    |(?:this|that)(?!\s+(?:image|photo|photograph|picture|scene|is\s+an?)\b)
-    |one(?=\s+(?:is|has|appears))|(?:one|two|some|most|all|none|several|many)\s+of\s+(?:them|these|those)
-    |(?:next\s+to|beside|behind|near|above|below|under|around|inside|on|in|in\s+front\s+of|on\s+top\s+of|to\s+the\s+\w+\s+of)
-     \s+(?:it|its|them|their|him|his|her))\b""",
-    re.VERBOSE | re.IGNORECASE,
-)
 
 
 def _ends_sentence(text: str, start: int, stop: re.Match[str]) -> bool:
@@ -69,8 +60,3 @@ def split_sentences(text: str) -> list[tuple[int, int]]:
 def first_sentence_end(text: str) -> int | None:
     """The end of the first sentence or line, once what follows it makes that certain."""
     return next((end for _, end in _spans(text, finished=False)), None)
-
-
-def leans_on_previous(sentence: str) -> bool:
-    """Whether the sentence opens by pointing back, and so dangles if the one before it goes."""
-    return bool(_LEANING.match(sentence))

@@ -28,8 +28,8 @@ def testify(row: Row, sight: Sight, claims: Sequence[Assertion]) -> Flow[list[di
 def _presence(sight: Sight, claim: Assertion) -> dict[str, float]:
     seen = sight[claim.thing]
     return {
-        "detection": float(seen.scores[seen.best]),
-        "head_detection": float(sight[claim.head].scores.max()),
+        "detection": seen.score,
+        "head_detection": sight[claim.head].score,
         "usual_logit": float(sight.usual[seen.best]),
         "log_area": math.log(float(box_area(seen.boxes[seen.best][None])) + 1e-4),
     }
@@ -44,7 +44,7 @@ def _color(sight: Sight, claim: Assertion) -> dict[str, float]:
 
 def _count(sight: Sight, claim: Assertion) -> dict[str, float]:
     seen, count = sight[claim.thing], int(claim.value or 1)
-    behind = (seen.scores[seen.instances] - seen.scores[seen.best]).clamp(min=-8).tolist()
+    behind = (seen.scores[seen.instances] - seen.score).clamp(min=-8).tolist()
     last, following = (behind[index] if 0 <= index < len(behind) else -8.0 for index in (count - 1, count))
     return {"last_instance": last, "next_instance": following, "log_count": math.log(max(count, 1))}
 
@@ -60,4 +60,4 @@ def _relation(sight: Sight, claim: Assertion) -> dict[str, float]:
 
 
 def _sure_instances(seen: Sighting) -> Tensor:
-    return seen.instances[seen.scores[seen.instances] >= seen.scores[seen.best] - _NEARLY_AS_SURE]
+    return seen.instances[seen.scores[seen.instances] >= seen.score - _NEARLY_AS_SURE]

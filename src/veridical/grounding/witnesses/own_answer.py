@@ -13,18 +13,22 @@ _PLACES = {"left": "to the left of", "right": "to the right of", "above": "above
 
 def testify(row: Row, sight: Sight, claims: Sequence[Assertion]) -> Flow[list[dict[str, float]]]:
     model, testimonies = row.model, []
-    for claim, logits in zip(claims, (yield from row.ask([_question(claim) for claim in claims])), strict=True):
+    for claim, logits in zip(claims, (yield from row.ask([question(claim) for claim in claims])), strict=True):
         if claim.kind == "color":
             named = logits[model.opening_tokens(*{claim.value or "", COLORS.get(claim.value or "", "")} - {""})]
             odds = float(named.logsumexp(0) - logits[model.opening_tokens(*COLORS)].logsumexp(0))
         else:
             odds = float(model.yes_margin(logits))
-        # Larger models are far surer of themselves than those that the rule was fitted on.
-        testimonies.append({"own_answer": 2 * math.asinh(odds / 2)})
+        testimonies.append({"own_answer": tempered(odds)})
     return testimonies
 
 
-def _question(claim: Assertion) -> str:
+def tempered(log_odds: float) -> float:
+    """Larger models are far surer of themselves than those that the rule was fitted on."""
+    return 2 * math.asinh(log_odds / 2)
+
+
+def question(claim: Assertion) -> str:
     if claim.kind == "color":
         return f"What color is the {claim.thing}? Answer briefly."
     if claim.kind == "count":
