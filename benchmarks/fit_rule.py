@@ -22,6 +22,7 @@ from veridical.models.detector import DEFAULT_DETECTOR, Detector
 from veridical.records import Answer
 from veridical.stats import auroc
 
+GENERATED_WEIGHT = 2  # the models' own claims are few, and matter most
 NAMED_IN = 3  # captions, to be a common thing
 
 
@@ -56,8 +57,8 @@ def probes_for(photo, caption, probes, pool):
     found = probes.objects(photo) + probes.colors(photo) + probes.counts(photo) + probes.relations(photo)
     found += [Probe("captioned", claim, False) for claim in own]
     for claim in objects_in(caption):
-        if (classes := vocabulary.find(claim.head)) and claim.category == "thing":
-            found.append(Probe("generated", claim, classes[0][0] not in truth))
+        if (classes := vocabulary.find(claim.thing)) and claim.category == "thing":
+            found.append(Probe("generated", claim, classes[-1][0] not in truth))
     for claims in pool.values():
         claim = random.Random(photo.name).choice([claim for claim in claims if claim.head not in heads])
         if not any(name in truth for name, _, _ in vocabulary.find(claim.thing)):
@@ -80,9 +81,10 @@ def fit(rows):
     for row in rows:
         groups[group_of(claim_of(row))].append(row)
     for members in groups.values():
-        share = fmean(row["false"] for row in members)
-        for row in members:
-            row["weight"] = FALSE_SHARE / share if row["false"] else (1 - FALSE_SHARE) / (1 - share)
+        weights = [GENERATED_WEIGHT if row["source"] == "generated" else 1 for row in members]
+        share = fmean([row["false"] for row in members], weights)
+        for row, weight in zip(members, weights, strict=True):
+            row["weight"] = weight * (FALSE_SHARE / share if row["false"] else (1 - FALSE_SHARE) / (1 - share))
     return {group: regress(group, members) for group, members in sorted(groups.items())}
 
 

@@ -38,6 +38,15 @@ def test_what_cannot_be_mended_is_rewritten_without_the_word(say, scene):
     assert (answer.text, answer.removed) == ("The cat is awake.", [Removal("The dog is asleep.", "dog", 0.9)])
 
 
+def test_the_subject_of_a_description_is_given_more_room(say, scene):
+    scene.risks |= {"hydrant": 0.07, "bench": 0.07}
+    assert say("There is a hydrant and a bench.").text == "There is a hydrant."
+
+
+def test_a_list_that_runs_in_circles_is_dropped(say):
+    assert say("There is a cup, a hat, and a cup.", "A cat is here.").text == "A cat is here."
+
+
 def test_a_vaguer_noun_is_no_repair(say, scene):
     scene.risks["cup"] = 0.9
     assert say("The cup is large.", "The object is large.", "The bus is large.").text == "The bus is large."

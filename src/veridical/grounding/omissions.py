@@ -11,8 +11,8 @@ from veridical.grounding.judge import Judge
 from veridical.grounding.language import Assertion, thing_named, with_article
 from veridical.grounding.limits import Limits
 
-_WORTH_ASKING = -3.5  # the detector's score
-_MOST_ASKED = 8
+_WORTH_ASKING = -4.5  # the detector's score
+_MOST_ASKED = 12
 _SAME_THING = 0.5  # the overlap of two names' boxes
 _ASIDE = 0.3  # of the width, from an edge
 
@@ -25,10 +25,9 @@ class Omissions:
 
     @classmethod
     def find(cls, judge: Judge, limits: Limits) -> Flow["Omissions"]:
-        noticed = (thing_named(name) for name in judge.sight.noticed(_WORTH_ASKING))
-        risks = yield from judge.risks(
-            [thing for thing in noticed if thing.category == "thing"][:_MOST_ASKED], quick=True
-        )
+        names = dict.fromkeys(["person", *judge.sight.noticed(_WORTH_ASKING)])  # the detector overlooks people
+        things = [thing for thing in map(thing_named, names) if thing.category == "thing"]
+        risks = yield from judge.risks(things[:_MOST_ASKED], quick=True)
         omissions = cls(judge, [])
         for thing in sorted(risks, key=risks.__getitem__):
             if risks[thing] < limits.added and not any(omissions._covers(other, thing) for other in omissions.things):
@@ -54,7 +53,7 @@ class Omissions:
         ]
 
     def _covers(self, said: Assertion, thing: Assertion) -> bool:
-        if said.head == thing.head:
+        if said.head == thing.head or (said.is_person and thing.thing == "person"):
             return True
         first, second = self.judge.sight[said.thing], self.judge.sight[thing.thing]
         own = first.boxes[first.instances[: 5 if said.plural else 1]]

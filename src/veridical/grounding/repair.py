@@ -8,16 +8,17 @@ from veridical.engine.spans import Flow
 from veridical.engine.transcript import Outlet, safe_length
 from veridical.grounding.draft import Draft, Ending
 from veridical.grounding.judge import Judge
-from veridical.grounding.language import Assertion, find_assertions, mend
+from veridical.grounding.language import Assertion, find_assertions, mend, repeats
 from veridical.grounding.limits import Limits
 from veridical.grounding.omissions import Omissions
+from veridical.grounding.rule import group_of
 from veridical.records import Answer, Removal
 
 _REWRITES = 2  # of one sentence, before it is dropped
 _DROPS_IN_A_ROW = 4
 _TOKENS_FOR_A_THING = 16
+_LONGEST_SENTENCE = 60  # tokens; one that is cut off beyond this was running in circles
 _FEWEST_TOKENS = 8  # for another sentence
-_MOST_REPEATED = 0.4  # the share of a sentence's four-word runs that may have been said before
 _WHOLE = re.compile(r"""[.!?]["'\u201d)*]*$""")
 _HEADING = re.compile(r"^#|:\**$|^\*\*.*\*\*$|^\d+\.$")
 _SUMMARY = re.compile(r"(Overall|The overall|In (summary|conclusion))\b")
@@ -44,6 +45,7 @@ class Repair:
         self.bans: dict[int, set[int]] = {}
         self.shown = 0  # the accepted text, less a heading that has nothing under it yet
         self.first_try = ""
+        self.subject: str | None = None
         self.dodged: float | None = None  # the risk of the thing that the sentence in hand is being rewritten for
 
     def run(self) -> Flow[Answer]:
@@ -51,7 +53,7 @@ class Repair:
         while drops < _DROPS_IN_A_ROW:
             crowded = self._owed() and draft.tokens_left < _TOKENS_FOR_A_THING * (self._owed() + 1)
             pressed = ending != "sentence" or drops > 0 or crowded
-            if self._owed() and pressed and draft.accepted:
+            if self._owed() and pressed and self.shown:
                 passed, reached = yield from self._add_omission()
                 ending = reached if ending == "sentence" else ending
             elif ending == "sentence":
@@ -87,8 +89,10 @@ class Repair:
                 return True, ending
             if ending == "length" and not _WHOLE.search(sentence) and self.shown:
                 self.removed.append(Removal(sentence, "unfinished", None))
+                if draft.tokens_left > _LONGEST_SENTENCE:
+                    break
                 return True, ending
-            if self._owed() and draft.accepted and _SUMMARY.match(sentence):
+            if self._owed() and self.shown and _SUMMARY.match(sentence):
                 break  # a summary comes last
             if self._repeats(sentence):
                 self.removed.append(Removal(sentence, "repeated", None))
@@ -138,9 +142,13 @@ class Repair:
         # A description is better without a guess that the photo does not bear out; an answer may need one.
         judged = [claim for claim in claims if self.omissions or not claim.hedged]
         risks = yield from self.judge.risks(judged, quick=self.limits.quick)
-        doubts = {claim: risk for claim, risk in risks.items() if risk >= self.limits.claimed(claim)}
+        if not self.shown and self.subject is None:
+            self.subject = next((c.head for c in risks if group_of(c) == "thing" and not c.hedged), None)
+        doubts = {claim: risk for claim, risk in risks.items() if risk >= self.limits.claimed(claim, self.subject)}
         if self.omissions and self.dodged:  # "an object" in place of a doubted thing says the same, more vaguely
-            doubts |= {c: self.dodged for c in claims if c.vague and c.kind == "object" and not c.plural}
+            general = (c for c in claims if c.kind == "object" and c.category == "generic" and not c.plural)
+            said = self.draft.text[: self.draft.accepted].lower()
+            doubts = {claim: self.dodged for claim in general if claim.head not in said} | doubts
         return Verdict(sentence, list(risks), doubts)
 
     def _settle(self, verdict: Verdict, end: int) -> Flow[bool]:
@@ -168,8 +176,8 @@ class Repair:
             self.omissions.cross_off(verdict.claims)
 
     def _repeats(self, sentence: str) -> bool:
-        runs, earlier = _runs(sentence), set(_runs(self.draft.text[: self.draft.accepted]))
-        return bool(self.shown) and len(runs) - len(set(runs) - earlier) > _MOST_REPEATED * len(runs)
+        """Only a description can do without a sentence that it has not yet given."""
+        return bool(self.shown or self.omissions) and repeats(sentence, self.draft.text[: self.draft.accepted])
 
     def _last_resort(self) -> None:
         """An answer is never empty: where nothing passed, it is the model's own first sentence, with its doubts."""
@@ -180,11 +188,6 @@ class Repair:
             draft.row.extend(draft.row.model.tokenize(self.first_try)[: draft.row.max_tokens])
             draft.accepted = len(draft.text)
         self.shown = draft.accepted
-
-
-def _runs(text: str) -> list[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.lower())
-    return [tuple(words[index : index + 4]) for index in range(len(words) - 3)]
 
 
 def _cut_from(sentence: str, mended: str) -> str:

@@ -29,6 +29,7 @@ class Sighting:
     logits: Tensor  # [regions]
     scores: Tensor  # the logit, plus the log odds of the name against the common things that the region might be
     boxes: Tensor  # [regions, 4]; those of the n-th photo lie n to the right
+    likeness: Tensor  # [common things]: the cosine of each one's name with this one
 
     @cached_property
     def best(self) -> int:
@@ -48,9 +49,10 @@ class Sighting:
 class Sight:
     def __init__(self, photos: Sequence[Photo], detector: Detector, regions: Regions, things: tuple[str, ...]) -> None:
         self.photos, self.detector, self.regions, self.common_things = photos, detector, regions, things
-        common = regions.logits(_embed_all(detector, things))
-        self.rivals, self.usual = common.logsumexp(1), common.mean(1)
-        self.best_logits, self.best_names = common.max(1)
+        self._names = _embed_all(detector, things)
+        self.common = regions.logits(self._names)  # [regions, common things]
+        self.rivals = self.common.logsumexp(1)
+        self.best_logits, self.best_names = self.common.max(1)
         self._sightings: dict[str, Sighting] = {}
         self._closer: Sight | None = None
 
@@ -60,8 +62,9 @@ class Sight:
     def look_for(self, names: Sequence[str]) -> Flow[None]:
         if new := [name for name in dict.fromkeys(names) if name not in self._sightings]:
             vectors = yield Work(self.detector.embed_names, [_query(name) for name in new])
-            for name, logits in zip(new, self.regions.logits(torch.stack(vectors)).T, strict=True):
-                self._sightings[name] = Sighting(logits, 2 * logits - self.rivals, self.regions.boxes)
+            for name, vector, logits in zip(new, vectors, self.regions.logits(torch.stack(vectors)).T, strict=True):
+                scores = 2 * logits - self.rivals
+                self._sightings[name] = Sighting(logits, scores, self.regions.boxes, self._names @ vector)
 
     def closer(self, names: Sequence[str]) -> Flow["Sight"]:
         """The same photos a quarter at a time, which shows smaller things."""

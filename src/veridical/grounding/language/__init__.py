@@ -6,6 +6,7 @@ from veridical.grounding.language.forms import request_form
 from veridical.grounding.language.inflection import pluralize, with_article
 from veridical.grounding.language.mending import mend
 from veridical.grounding.language.presumptions import asked_about, presumed
+from veridical.grounding.language.repetition import repeats
 from veridical.grounding.language.sentences import first_sentence_end, split_sentences
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "mend",
     "pluralize",
     "presumed",
+    "repeats",
     "request_form",
     "split_sentences",
     "thing_named",

@@ -37,6 +37,10 @@ class Assertion:
     modifiers: tuple[str, ...] = ()
 
     @property
+    def is_person(self) -> bool:
+        return self.head in THINGS["people"]
+
+    @property
     def vague(self) -> bool:
         """As with "an object", no photo could show it false."""
         return self.thing in THINGS["vague"] or self.other in THINGS["vague"]

@@ -78,6 +78,8 @@ def _cuts_for(parsed: Parse, doubt: Assertion) -> list[Cut] | None:
     if not item:
         return None
     if doubt.kind == "relation":
+        if sum(phrase.head == doubt.head for one in parsed.items for phrase in one.phrases) > 1:
+            return None  # "the man on the left" tells him from the other man
         cut = cut_prepositional(parsed, index, item.siblings[-1].stop)
         return [cut] if cut else None
     if cut := _cut_contents(tokens, item, index):

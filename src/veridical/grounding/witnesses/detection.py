@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_area
 
 from veridical.engine.row import Row
 from veridical.engine.spans import Flow
@@ -14,6 +13,7 @@ from veridical.grounding.sight import Sight, Sighting
 
 _BASIC_COLORS = sorted(set(COLORS.values()))
 _NEARLY_AS_SURE = 2.0  # an instance counts if its score is within this of the best
+_PER_COSINE = 20  # brings cosines to the scale of the other scores, which the fit penalises alike
 _AXES = {"left": (0, -1), "right": (0, 1), "above": (1, -1), "below": (1, 1)}
 
 
@@ -27,11 +27,17 @@ def testify(row: Row, sight: Sight, claims: Sequence[Assertion]) -> Flow[list[di
 
 def _presence(sight: Sight, claim: Assertion) -> dict[str, float]:
     seen = sight[claim.thing]
+    rivals = sight.common[seen.best]
     return {
         "detection": seen.score,
         "head_detection": sight[claim.head].score,
-        "usual_logit": float(sight.usual[seen.best]),
-        "log_area": math.log(float(box_area(seen.boxes[seen.best][None])) + 1e-4),
+        "usual_logit": float(rivals.mean()),
+        # A name loses to its own synonyms. These tell how near the winners are to it, and how many such it has.
+        "kinship": _PER_COSINE * float(rivals.softmax(0) @ seen.likeness),
+        "synonymy": _PER_COSINE * float(seen.likeness.topk(min(5, len(rivals))).values[1:].mean()),
+        # Detectors of this kind score people low, and hardly tell a rider from a passenger.
+        "person": float(claim.is_person),
+        "person_detection": seen.score * claim.is_person,
     }
 
 
