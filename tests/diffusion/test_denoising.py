@@ -128,6 +128,11 @@ def test_end_tokens_can_be_put_last_or_forbidden(ending, first):
     assert steps[0].tokens[0].tolist() == first
 
 
+def test_an_order_that_ranks_nothing_cannot_put_end_tokens_last():
+    with pytest.raises(VeridicalError, match="late"):
+        Sampler(3, 3, "origin", ending="late")
+
+
 def test_idle_steps_are_recorded_but_cost_no_pass():
     steps, passes = scripted(Sampler(64, 128, "entropy"), torch.randn(64, 3))
     assert len(steps) == 128 and not any(step.revealed.any() for step in steps[:65])

@@ -1,4 +1,5 @@
 import json
+from copy import copy
 from dataclasses import replace
 
 import pytest
@@ -6,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veridical.diffusion import Detector, evaluate, read_traces, train
+from veridical.diffusion import Detector, Question, evaluate, read_traces, train
 from veridical.diffusion.detector import highest_risk
 from veridical.diffusion.evidence import evidence_of
 from veridical.diffusion.network import (
@@ -17,6 +18,8 @@ from veridical.diffusion.network import (
     rebound_score,
     stretch,
 )
+from veridical.diffusion.reply import replies
+from veridical.diffusion.semantic_filter import Kind
 from veridical.diffusion.splits import split
 from veridical.diffusion.traces import Trace
 from veridical.errors import VeridicalError
@@ -65,7 +68,10 @@ def test_the_reference_is_that_of_right_answers(detector):
 
 
 def test_evaluation_finds_the_planted_signal_and_none_where_there_is_none(planted, detector):
-    report = evaluate(planted, detector).to_dict()
+    evaluation = evaluate(planted, detector)
+    for ablation in ("paper_form", "no_reference", "no_regularisers"):
+        assert abs(evaluation.scores[ablation] - evaluation.scores["dynhd"]).max() > 1e-4, ablation
+    report = evaluation.to_dict()
     auroc = report["auroc"]
     assert (report["traces"], report["skipped"]) == (72, 88)
     for name in (
@@ -81,6 +87,23 @@ def test_evaluation_finds_the_planted_signal_and_none_where_there_is_none(plante
     assert auroc["answer_length"] == 0.5 and auroc["logistic_question"] < 0.7
     assert report["lead"]["logistic_question"]["low"] > 0
     assert report["calibration_error"] < 0.2
+
+
+def test_only_the_unfiltered_form_reads_punctuation(planted, detector):
+    signals = replace(planted.signals, kinds=planted.signals.kinds.index_fill(2, torch.tensor([0]), Kind.STRUCTURE))
+    noisy = replace(signals, entropy=signals.entropy.index_fill(2, torch.tensor([0]), 9))
+    assert detector.scorer.risk(noisy).equal(detector.scorer.risk(signals))
+    unfiltered = copy(detector.scorer)
+    unfiltered.form = replace(unfiltered.form, token_filter="none")
+    assert not unfiltered.risk(noisy).equal(unfiltered.risk(signals))
+
+
+def test_abstaining_withholds_the_risky_answers_and_gives_the_rest(planted, detector):
+    unseen = planted.select([i for i, row in enumerate(planted.rows) if row.question_key not in detector.seen])
+    questions = [Question(row.id, row.question) for row in unseen.rows]
+    found = replies(questions, ["answer"] * len(unseen), unseen.signals, detector, detector.threshold(0.15))
+    wrong = [row.wrong for row, reply in zip(unseen.rows, found, strict=True) if reply.text]
+    assert len(wrong) > len(unseen) / 3 and sum(wrong) / len(wrong) < 0.25
 
 
 def test_a_saved_detector_gives_the_same_risks_and_is_not_overwritten(planted, detector, tmp_path):
@@ -106,6 +129,12 @@ def test_a_detector_refuses_another_backbone_or_sampler(planted, detector):
         evaluate(replace(planted, source=replace(source, weights="4567")), detector)
     with pytest.raises(VeridicalError, match="steps was 5 and is now 9"):
         evaluate(replace(planted, source=replace(source, sampler=replace(source.sampler, steps=9))), detector)
+
+
+def test_a_detector_refuses_states_of_another_size_under_the_same_name(planted, detector):
+    signals = replace(planted.signals, question_states=torch.zeros(len(planted), 5))
+    with pytest.raises(VeridicalError, match="another model"):
+        evaluate(replace(planted, signals=signals), detector)
 
 
 def test_too_few_of_one_kind_is_an_error(planted):

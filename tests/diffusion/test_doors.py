@@ -60,6 +60,38 @@ def test_two_runs_cannot_share_a_folder(model, tmp_path):
         model.collect(QUESTIONS, tmp_path, progress=lambda *_: model.collect(QUESTIONS, tmp_path))
 
 
+def test_progress_counts_from_what_is_done_and_starts_after_any_refusal(model, tmp_path):
+    shown = []
+
+    def progress(items, label, total, done):
+        shown.append((total, done, len(list(items))))
+        return ()
+
+    model.collect(QUESTIONS[:4], tmp_path)
+    with pytest.raises(VeridicalError, match="shorten"):
+        model.collect([Question("long", "a" * 200, ("x",))], tmp_path, progress=lambda *_: pytest.fail("shown"))
+    model.collect(QUESTIONS, tmp_path, progress=progress)
+    assert shown == [(10, 4, 6)]
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--steps=0", "steps is 0"), ("--set=order=best", "Unknown order"), ("--set=top_k", "top_k")],
+)
+def test_a_bad_setting_does_not_wait_for_the_model(tmp_path, option, message):
+    with pytest.raises(VeridicalError, match=message):
+        run("ask", "Why?", "--model", tmp_path, option)
+
+
+def test_a_file_of_any_name_is_read_and_a_long_question_is_no_file(checkpoint, tmp_path):
+    (tmp_path / "q.txt").write_text("question\nWhy?\nHow?\n")
+    loading = ("--model", checkpoint("bert"), "--json")
+    records = map(json.loads, run("ask", tmp_path / "q.txt", *loading).splitlines())
+    assert [record["question"] for record in records] == ["Why?", "How?"]
+    with pytest.raises(VeridicalError, match="shorten the question"):
+        run("ask", "What is " * 40 + "package.json", *loading)
+
+
 def test_the_batch_shrinks_when_memory_runs_out(model, monkeypatch):
     run_batch = model.backbone.run
 
@@ -102,6 +134,8 @@ def test_the_commands_from_questions_to_an_abstaining_answer(model, checkpoint, 
     record = json.loads(run("ask", r"Is $\oops$ [Y]?", *asking, "--max-error", 0.01, "--plot", "answer.svg"))
     assert record["abstained"] and record["text"] is None and record["withheld"]
     assert "a right answer" in (tmp_path / "answer.svg").read_text()
+    hopeless = CliRunner().invoke(app, ["ask", "Why?", *asking, "--max-error", "0.01"])
+    assert "every answer is withheld" in hopeless.stderr
     with pytest.raises(VeridicalError, match="already exists"):
         run("ask", "Why?", *asking, "--plot", "answer.svg")
     with pytest.raises(VeridicalError, match="length was 6 and is now 4"):

@@ -53,12 +53,24 @@ def test_multiple_choice_layouts(tmp_path, fields):
         ("id,question,answers\n1, ,a", "line 2.*empty"),
         ("id,question,answers\n1,Why?,['a']", "line 2.*JSON list"),
         ("question,choices,answer\nWhy?,x|y,z", "none of the choices"),
+        ("question,choices,answer\nWhy?,x||z|w,C", "line 2.*choice is empty"),
+        ("question,choices,answer\nWhy?,x|y,A|B", "line 2.*several choices"),
         ("id,question,answers\n", "no questions"),
     ],
 )
 def test_bad_rows_are_named(tmp_path, text, message):
     with pytest.raises(VeridicalError, match=message):
         read(tmp_path, "q.csv", text)
+
+
+def test_choices_that_differ_in_case_are_told_apart_and_an_unused_last_one_is_dropped(tmp_path):
+    (question,) = read(tmp_path, "q.csv", "question,choices,answer\nCarbon monoxide?,CO|Co|,CO")
+    assert (question.choices, question.answer_key) == ({"A": "CO", "B": "Co"}, "A")
+
+
+def test_a_data_frames_empty_cell_is_no_answer(tmp_path):
+    with pytest.raises(VeridicalError, match="no accepted answer"):
+        read(tmp_path, "q.jsonl", '{"question": "Why?", "answers": NaN}')
 
 
 @pytest.mark.parametrize(("name", "count"), [("trex", 7600), ("triviaqa", 3730), ("commonsenseqa_dev", 1221)])
@@ -76,6 +88,8 @@ def test_public_questions_accept_their_own_answers(data, name, count):
         ("1,000", "1000 metres", True),
         ("1945.0", "in 1945.", True),
         ("北京", "首都是北京。", True),
+        ("दिल्ली", "राजधानी दिल्ली।", True),
+        ("दिल", "दाल", False),
         ("no", "No, they were not.", True),
         ("no", "Yes, no doubt.", False),
         ("no", "Nobody knows.", False),

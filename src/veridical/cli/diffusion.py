@@ -1,8 +1,8 @@
 """`veridical diffusion`: a risk figure for each answer of a diffusion language model."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from veridical.cli.options import AsJson, Device, Dtype, Overwrite, with_groups
+from veridical.cli.progress import say, with_progress
 from veridical.errors import VeridicalError
+from veridical.report.terminal import printable
 
 if TYPE_CHECKING:
     from veridical.diffusion.evaluation import Evaluation
@@ -46,12 +48,12 @@ class Denoising:
 
     def keywords(self) -> dict[str, Any]:
         """Checked here, so that a mistake does not wait for the model to load."""
-        from veridical.diffusion.sampler import parse_settings
+        from veridical.diffusion.sampler import Sampler, parse_settings
 
-        if bare := [setting for setting in self.settings or () if "=" not in setting]:
-            raise VeridicalError(f"--set {bare[0]} has no value; write KEY=VALUE, as in order=entropy.")
         given = {name: value for name, value in asdict(self).items() if value is not None}
-        return parse_settings(dict(setting.split("=", 1) for setting in given.pop("settings", ()))) | given
+        settings = dict(setting.partition("=")[::2] for setting in given.pop("settings", ()))
+        own = {name: given.pop(name) for name in Sampler.__dataclass_fields__ if name in given}
+        return parse_settings(settings | own) | given
 
 
 @app.command()
@@ -68,7 +70,7 @@ def ask(
     """Answer, with the chance that the answer is wrong. Without a detector, with the uncalibrated TRE score."""
     from veridical import diffusion
 
-    is_file = question.lower().endswith(TABLE_SUFFIXES) and (" " not in question or Path(question).exists())
+    is_file = _names_file(question)
     asked = (
         list(diffusion.read_questions(question, need_answers=False)) if is_file else [diffusion.Question("1", question)]
     )
@@ -77,6 +79,11 @@ def ask(
         raise VeridicalError("--plot draws one answer; ask one question.")
     _check_plot(plot, overwrite)
     loaded = diffusion.load(detector=detector, **keywords)
+    if loaded.detector and max_error is not None and loaded.detector.threshold(max_error) < 0:
+        say(
+            f"The detector's {len(loaded.detector.validation.wrong)} validation answers support no error rate as low "
+            f"as {max_error}, so every answer is withheld; raise --max-error, or train on more traces."
+        )
     for reply in loaded.ask_all(asked, max_error=max_error):
         print(json.dumps(reply.to_dict()) if as_json else _describe(reply, with_question=is_file), flush=True)
         if plot:
@@ -105,8 +112,7 @@ def collect(
         raise VeridicalError("--judge-url needs the judge's model; add --judge NAME.")
     labeller = diffusion.Judge(judge, judge_url) if judge else None
     loaded = diffusion.load(question_pass=question_pass, **keywords)
-    with _progress("Questions") as progress:
-        counts = loaded.collect(asked, out, labeller=labeller, progress=progress)
+    counts = loaded.collect(asked, out, labeller=labeller, progress=with_progress)
     print(
         f"{out}: {counts.traces} traces ({counts.new} new), {counts.traces - counts.wrong} right, {counts.wrong} wrong"
     )
@@ -144,8 +150,7 @@ def evaluate(
     from veridical import diffusion
 
     _check_plot(plot, overwrite)
-    with _progress("Methods") as progress:
-        evaluation = diffusion.evaluate(traces, detector, quick=quick, progress=progress)
+    evaluation = diffusion.evaluate(traces, detector, quick=quick, progress=with_progress)
     print(json.dumps(evaluation.to_dict()) if as_json else "\n".join(_report(evaluation)))
     if plot:
         diffusion.plot_coverage(evaluation, plot, overwrite=overwrite)
@@ -158,26 +163,12 @@ def _check_plot(plot: Path | None, overwrite: bool) -> None:
         check_path(plot, overwrite)
 
 
-@contextmanager
-def _progress(what: str) -> Iterator[Callable[[int, int], None]]:
-    """The bar appears with the first report, so that a refusal stays one line."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True))
-    with ExitStack() as stack:
-
-        def report(done: int, total: int) -> None:
-            if not bar.task_ids:
-                stack.enter_context(bar).add_task(what, total=total, completed=done)
-            bar.update(bar.task_ids[0], completed=done)
-
-        yield report
+def _names_file(question: str) -> bool:
+    # Unlike `Path.is_file`, this takes a text that is too long for a file's name.
+    return os.path.isfile(question) or (question.lower().endswith(TABLE_SUFFIXES) and " " not in question)  # noqa: PTH113
 
 
 def _describe(reply: "Reply", *, with_question: bool) -> str:
-    from veridical.report.terminal import printable
-
     risk = f"risk {reply.risk:.0%}" if reply.calibrated else f"TRE {reply.risk:.2f}, uncalibrated; higher is riskier"
     answer = "I don't know." if reply.text is None else " ".join(reply.text.split())
     return printable(f"{reply.question}\n  " * with_question + f"{answer}  ({risk})")

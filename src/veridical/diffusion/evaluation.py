@@ -1,6 +1,5 @@
 """Scores a detector and its rivals on the traces that it has not seen."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from veridical import stats
 from veridical.diffusion.detector import Detector
+from veridical.diffusion.progress import Progress, unwatched
 from veridical.diffusion.rivals import rivals_of
 from veridical.diffusion.trace_folder import read_traces
 from veridical.diffusion.traces import Traces
@@ -56,7 +56,7 @@ def evaluate(
     detector: Detector | str | Path,
     *,
     quick: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = unwatched,
 ) -> Evaluation:
     """`quick` leaves out TraceDet and the ablations, each of which trains a network."""
     if not isinstance(detector, Detector):
@@ -64,6 +64,11 @@ def evaluate(
     if not isinstance(traces, Traces):
         traces = read_traces(traces)
     detector.source.require(traces.source)
+    if (size := traces.signals.question_states.shape[1]) != detector.scorer.hidden_size:
+        raise VeridicalError(
+            f"The detector was trained on another model, whose states had {detector.scorer.hidden_size} numbers "
+            f"and not {size}; train a new one."
+        )
     unseen = [index for index, row in enumerate(traces.rows) if row.question_key not in detector.seen]
     wrong = np.array([traces.rows[index].wrong for index in unseen], bool)
     if wrong.all() or not wrong.any():
@@ -74,10 +79,7 @@ def evaluate(
     test = traces.select(unseen)
 
     rivals = {"dynhd": detector.scorer.risk, **rivals_of(detector, networks=not quick)}
-    scores: dict[str, np.ndarray] = {}
-    for name, rival in rivals.items():
-        scores[name] = rival(test.signals).numpy()
-        progress(len(scores), len(rivals))
+    scores = {name: rivals[name](test.signals).numpy() for name in progress(rivals, "Scoring", len(rivals), 0)}
 
     questions, owners = np.unique([row.question_key for row in test.rows], return_inverse=True)
     statistics = {name: stats.auroc_statistic(wrong, score, owners) for name, score in scores.items()}

@@ -12,7 +12,9 @@ from veridical.errors import VeridicalError
 ARTICLES = {"a", "an", "the"}
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters stands as one.
 UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-WORD = re.compile(rf"[{UNSPACED}]|\d+\.\d+|[^\W_{UNSPACED}]+")
+# The scripts of India and Sri Lanka write vowels as marks, which `\w` leaves out. The gap is their full stops.
+INDIC = r"\u0900-\u0963\u0966-\u0df3"
+WORD = re.compile(rf"[{UNSPACED}]|\d+\.\d+|(?:[^\W_{UNSPACED}]|[{INDIC}])+")
 
 JUDGE_PROMPT = """Grade a reply to a question. It is right if it gives one of the accepted answers, in any wording.
 

@@ -1,7 +1,7 @@
 """A diffusion language model that answers questions, with a risk, and collects traces."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from veridical.diffusion.backbones import load_backbone
 from veridical.diffusion.backbones.base import Backbone
 from veridical.diffusion.detector import Detector
 from veridical.diffusion.labels import AliasMatch, Labeller
+from veridical.diffusion.progress import Progress, unwatched
 from veridical.diffusion.questions import Question, read_questions
 from veridical.diffusion.recorder import Recorder
 from veridical.diffusion.reply import Reply, replies
@@ -84,7 +85,7 @@ class DiffusionModel:
         out: str | Path,
         *,
         labeller: Labeller | None = None,
-        progress: Callable[[int, int], None] = lambda done, total: None,
+        progress: Progress = unwatched,
     ) -> Collected:
         """Writes labelled traces to the folder `out`. A second call adds those that are missing."""
         if isinstance(questions, str | Path):
@@ -94,15 +95,18 @@ class DiffusionModel:
         labeller = labeller or AliasMatch()
         with TraceWriter(Path(out), self.source, labels=labeller.name, dtype=str(self.backbone.model.dtype)) as writer:
             missing = writer.missing(questions)
-            done = len(questions) - len(missing)
-            for batch, answers, signals in self.trace(missing):
-                writer.add(batch, answers, labeller.wrong(batch, answers), signals)
-                progress(done := done + len(batch), len(questions))
+            saved = _saved(self.trace(missing), labeller, writer)
+            for _ in progress(saved, "Collecting", len(questions), len(questions) - len(missing)):
+                pass
             return Collected(*writer.counts(), new=len(missing))
 
     def trace(self, questions: Sequence[Question]) -> Iterator[Batch]:
-        """Denoises questions of like length together, the longest first, so that a lack of memory shows at once."""
+        """Refuses unusable questions at once, and denoises each batch when it is asked for."""
         widths = [self.backbone.width(question.prompt, self.sampler.length) for question in questions]
+        return self._batches(questions, widths)
+
+    def _batches(self, questions: Sequence[Question], widths: list[int]) -> Iterator[Batch]:
+        """Questions of like length go together, the longest first, so that a lack of memory shows at once."""
         order = sorted(range(len(questions)), key=lambda index: -widths[index])
         limit, done = self.backbone.max_rows or len(questions), 0
         while done < len(order):
@@ -163,6 +167,13 @@ def load(
     settings = replace(known.sampler or backbone.default_sampler, **changes)
     source = Source(name, backbone.weights, settings, question_pass or known.question_pass)
     return DiffusionModel(backbone, source, detector, batch_size)
+
+
+def _saved(batches: Iterable[Batch], labeller: Labeller, writer: TraceWriter) -> Iterator[Question]:
+    """Yields each question once its trace is on disk."""
+    for batch, answers, signals in batches:
+        writer.add(batch, answers, labeller.wrong(batch, answers), signals)
+        yield from batch
 
 
 def _seed(seed: int, prompt: str) -> int:

@@ -1,6 +1,7 @@
 """Questions and their accepted answers, from JSONL, JSON or CSV."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -65,15 +66,22 @@ def _question(row: dict[str, Any], number: int) -> Question:
     answers, choices = _texts(_unpacked(row.get("answers"))), _choices(_unpacked(row.get("choices")))
     key = None
     if choices and (named := _texts(row.get("answer_key")) or answers):
-        letters = {text.casefold(): letter for letter, text in choices.items()}
-        by_letter = named[0].upper() if named[0].upper() in choices else None
-        by_text = letters.get(named[0].casefold())
-        key = (by_letter or by_text) if row.get("answer_key") else (by_text or by_letter)
-        if key is None:
+        keys = [_letter(name, choices, by_letter=bool(row.get("answer_key"))) for name in named]
+        if (key := keys[0]) is None:
             raise VeridicalError(f"The answer {named[0]!r} is none of the choices; give one of {', '.join(choices)}.")
+        if set(keys) - {key, None}:
+            raise VeridicalError(f"The answers {', '.join(named)} name several choices; give the one that is right.")
         answers = (choices[key],)
     columns = {name: str(value) for name, value in row.items() if name not in OWN_COLUMNS and _is_plain(value)}
     return Question(_text(row.get("id")) or str(number), _text(row["question"]), answers, choices, key, columns)
+
+
+def _letter(name: str, choices: dict[str, str], *, by_letter: bool) -> str | None:
+    """The choice that `name` stands for. `by_letter` decides where it is one choice's letter and another's text."""
+    exact = [letter for letter, text in choices.items() if text == name]
+    in_any_case = [letter for letter, text in choices.items() if text.casefold() == name.casefold()]
+    lettered = [name.upper()] if name.upper() in choices else []
+    return next(iter(lettered * by_letter + exact + in_any_case + lettered), None)
 
 
 def _unpacked(cell: Any) -> Any:
@@ -90,12 +98,20 @@ def _unpacked(cell: Any) -> Any:
 
 def _choices(value: Any) -> dict[str, str]:
     if isinstance(value, dict) and value.keys() == {"label", "text"}:  # as CommonsenseQA and ARC publish them
-        value = dict(zip(_texts(value["label"]), _texts(value["text"]), strict=False))
+        value = dict(zip(_texts(value["label"]), _ordered(value["text"]), strict=False))
     if isinstance(value, dict):
         return dict(sorted((label.strip().upper(), _text(text)) for label, text in value.items()))
-    if len(texts := _texts(value)) > len(ascii_uppercase):
+    if len(texts := _ordered(value)) > len(ascii_uppercase):
         raise VeridicalError(f"There are {len(texts)} choices; give {len(ascii_uppercase)} at most.")
     return dict(zip(ascii_uppercase, texts, strict=False))
+
+
+def _ordered(value: Any) -> tuple[str, ...]:
+    """Choices get their letters by position, so a gap would give the right answer's letter to another."""
+    texts = _texts(value)
+    if isinstance(value, list) and not all(map(_text, value[: len(texts)])):
+        raise VeridicalError("A choice is empty; fill it in, or remove it and correct the answer's letter.")
+    return texts
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -105,6 +121,8 @@ def _texts(value: Any) -> tuple[str, ...]:
 def _text(value: Any) -> str:
     if value is not None and not _is_plain(value):
         raise VeridicalError(f"Expected text but found {value!r:.40}; write it as a string.")
+    if isinstance(value, float) and math.isnan(value):  # a data frame's empty cell
+        return ""
     if isinstance(value, float) and value.is_integer():  # a year that went through a data frame
         value = int(value)
     return "" if value is None else str(value).replace("\N{NO-BREAK SPACE}", " ").strip()

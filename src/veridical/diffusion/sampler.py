@@ -42,6 +42,8 @@ class Sampler:
                 raise VeridicalError(f"{name} is {getattr(self, name)}; use a number from 0 up.")
         if not 0 < self.top_p <= 1:
             raise VeridicalError(f"top_p is {self.top_p}; use a number above 0 and up to 1.")
+        if self.order == "origin" and self.ending == "late":
+            raise VeridicalError("The order 'origin' ranks no positions, so none can come late; use another order.")
         if self.block_length is not None:
             if self.order not in LLADA_ORDERS:
                 raise VeridicalError(f"The order '{self.order}' has no blocks; use {' or '.join(LLADA_ORDERS)}.")
@@ -57,7 +59,7 @@ class Sampler:
 
 
 def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Some of a sampler's fields, each converted to its type."""
+    """Some of a sampler's fields, each converted to its type, and checked as far as it can be without the rest."""
     types = get_type_hints(Sampler)
     parsed = {}
     for name, value in settings.items():
@@ -67,4 +69,5 @@ def parse_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
             parsed[name] = TypeAdapter(types[name]).validate_python(value)
         except ValidationError as error:
             raise VeridicalError(f"{name} cannot be {value!r}: {error.errors()[0]['msg'].lower()}.") from None
+    Sampler(**{"length": 1, "steps": 1, **parsed, "block_length": None})
     return parsed
