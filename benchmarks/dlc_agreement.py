@@ -8,6 +8,7 @@ import veridical
 from benchmarks.common import parser, photos_of
 from tests.methods.literal_dlc import LiteralDLC
 from veridical.engine.method import Method
+from veridical.models.scorer import Scorer
 
 
 class RememberingDLC(LiteralDLC):
@@ -21,6 +22,19 @@ class RememberingDLC(LiteralDLC):
         if new := [text for text in dict.fromkeys(texts) if text not in self.known]:
             self.known.update(zip(new, super().text_cosines(new), strict=True))
         return torch.stack([self.known[text] for text in texts])
+
+
+class SharingDLC(LiteralDLC):
+    """The literal formulas on the fast form's own embeddings, so that the two round alike."""
+
+    def __init__(self, method, tokenizer, scorer):
+        self.method, self.tokenizer, self.scorer = method, tokenizer, scorer
+
+    def look_at(self, image):
+        (self.image,), self.history = self.scorer.embed_images([image]), {}
+
+    def text_cosines(self, texts):
+        return torch.stack(self.scorer.embed_texts(texts)) @ self.image
 
 
 class Comparing(Method):
@@ -47,9 +61,14 @@ class Comparing(Method):
 def main():
     options = parser(__doc__, labels=False)
     options.add_argument("--tokens", type=int, default=53)
+    options.add_argument("--stock-scorer", action="store_true", help="score the literal form through transformers")
     arguments = options.parse_args()
     vlm = veridical.load(arguments.model, device="cpu", detail="low")
-    compared = Comparing(RememberingDLC(veridical.DLC(), vlm.model.tokenizer, vlm.model.decoder.dtype))
+    method, model = veridical.DLC(), vlm.model
+    if arguments.stock_scorer:
+        compared = Comparing(RememberingDLC(method, model.tokenizer, model.decoder.dtype))
+    else:
+        compared = Comparing(SharingDLC(method, model.tokenizer, model.companion(Scorer, method.scorer)))
     for photo in photos_of(arguments):
         vlm.ask(photo, method=compared, max_tokens=arguments.tokens)
         print(

@@ -101,7 +101,7 @@ def describe(chosen: Iterable[Method]) -> dict[str, dict[str, Any]]:
 
 
 def _values(method: Method) -> dict[str, Any]:
-    values = asdict(method) if is_dataclass(method) else {}
+    values: dict[str, Any] = asdict(method) if is_dataclass(method) else {}
     return {key: str(value.resolve()) if isinstance(value, Path) else value for key, value in values.items()}
 
 

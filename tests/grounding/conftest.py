@@ -31,9 +31,10 @@ def scene(monkeypatch):
         risks: dict
         noticed: list
 
-    Scene.risks, Scene.noticed = {}, []
+    Scene.risks, Scene.noticed = {"person": 0.4}, []
     monkeypatch.setattr(Rule, "risk", lambda _, claim, __: Scene.risks.get(claim.value or claim.thing, 0.01))
     monkeypatch.setattr(Sight, "noticed", lambda *_: Scene.noticed)
+    monkeypatch.setattr("veridical.grounding.graphics._SURE_OF_A_PHOTO", -float("inf"))
     return Scene
 
 

@@ -3,6 +3,8 @@ from PIL import Image
 
 import veridical
 from tests import tiny
+from tests.grounding.conftest import Script
+from tests.oracle import user
 from veridical.records import Removal
 
 
@@ -54,7 +56,7 @@ def test_a_vaguer_noun_is_no_repair(say, scene):
 
 def test_strictness_trades_detail_for_certainty(say, scene):
     scene.risks |= {"dog": 0.3, "cat": 0.03}
-    texts = [say("There is a bus, a cat and a dog.", strictness=level).text for level in (0, 0.05, 0.5, 0.9)]
+    texts = [say("There is a bus, a cat and a dog.", strictness=level).text for level in (0, 0.03, 0.3, 0.9)]
     assert [("cat" in text, "dog" in text) for text in texts] == [(1, 1), (1, 1), (1, 0), (0, 0)]
 
 
@@ -115,7 +117,7 @@ def test_stories_code_and_reading_keep_their_form(say, scene, prompt, text, verd
 
 def test_a_chart_is_left_unchecked(say, scene, monkeypatch):
     scene.risks["dog"] = 0.9
-    monkeypatch.setattr("veridical.grounding.graphics._SURE_OF_A_THING", float("inf"))
+    monkeypatch.setattr("veridical.grounding.graphics._SURE_OF_A_PHOTO", float("inf"))
     answer = say("There is a cat and a dog.", image=Image.new("RGB", (64, 64), "white"))
     assert (answer.text, answer.risk) == ("There is a cat and a dog.", None)
 
@@ -127,3 +129,36 @@ def test_it_composes_and_a_batch_equals_single_answers(wrap, checkpoint, family)
     texts = [answer.text for answer in wrap(family).caption(photos, **options)]
     assert texts == [wrap(family).ask(photo, **options).text for photo in photos]
     assert texts != [answer.text for answer in wrap(family).caption(photos, method=methods[0], max_tokens=12)]
+
+
+@pytest.mark.parametrize("stop", [".", "\n", "also", "umbrella", "late. It"])
+def test_nothing_is_added_past_a_stop_string_or_holds_one(say, scene, stop):
+    scene.noticed = ["umbrella", "zebra"]
+    text = say("It is late. It is dark.\nIt is cold.", stop=stop).text
+    assert stop not in text
+    assert text.startswith("It is")
+
+
+def test_new_statements_of_the_same_build_are_no_repeats(say):
+    text = "The cup is on the left side of the image. The spoon is on the left side of the image."
+    assert say(text).text == text
+    text = "Row by row it is 1, 2, 2, 3.\n\n**Answer: B**"
+    assert say(text, prompt="Which is it?").text == text
+
+
+def test_a_description_in_another_language_gains_no_english(say, scene):
+    scene.noticed = ["umbrella"]
+    assert say("Der Hund liegt auf dem Sofa.").text == "Der Hund liegt auf dem Sofa."
+
+
+def test_a_conversation_keeps_its_photos_apart_and_its_story_going(wrap, checkpoint, scene):
+    scene.noticed, scene.risks["dragon"] = ["umbrella"], 0.9
+
+    def reply(first, second, images):
+        messages = [user(first, tiny.photo(0)), {"role": "assistant", "text": "Fine."}, user(second, *images)]
+        return (
+            wrap().chat(messages, method=[veridical.Grounded(detector=checkpoint("OwlViT")), Script("It flies.")]).text
+        )
+
+    assert reply("Hello.", "Describe this image.", [tiny.photo(1)]) == "It flies."
+    assert reply("Write a story about this.", "What does the dragon do next?", []) == "It flies."

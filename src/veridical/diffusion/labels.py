@@ -14,7 +14,7 @@ ARTICLES = {"a", "an", "the"}
 UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 # The scripts of India and Sri Lanka write vowels as marks, which `\w` leaves out. The gap is their full stops.
 INDIC = r"\u0900-\u0963\u0966-\u0df3"
-WORD = re.compile(rf"[{UNSPACED}]|\d+\.\d+|(?:[^\W_{UNSPACED}]|[{INDIC}])+")
+WORD = re.compile(rf"[{UNSPACED}]|(?<![\w.])-\d+(?:\.\d+)?|\d+\.\d+|[a-z][+#]+|(?:[^\W_{UNSPACED}]|[{INDIC}])+")
 
 JUDGE_PROMPT = """Grade a reply to a question. It is right if it gives one of the accepted answers, in any wording.
 

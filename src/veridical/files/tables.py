@@ -48,7 +48,8 @@ def read_located_rows(
                 raise VeridicalError(f"{path}, {place}: expected an object with named fields, not {raw!r:.40}")
             row = columns.rename(raw)
             if missing := columns.missing(row):
-                raise ColumnError(f"{path}, {place}: no {missing}, only {', '.join(row)}; add or rename it")
+                filled = ", ".join(name for name, value in row.items() if value is not None)
+                raise ColumnError(f"{path}, {place}: no {missing}, only {filled}; add or rename it")
             yield f"{path}, {place}", row
 
 

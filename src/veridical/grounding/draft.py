@@ -9,7 +9,7 @@ from veridical.engine.spans import Flow
 from veridical.engine.transcript import find_stop
 from veridical.grounding.language import first_sentence_end
 
-Ending = Literal["sentence", "stop", "length"]
+Ending = Literal["sentence", "stop", "stop string", "length"]
 
 
 class Draft:
@@ -41,7 +41,7 @@ class Draft:
                 return self.accepted + end, "sentence"
             if stop is not None:
                 self.accepted = min(self.accepted, len(self.text[:stop].rstrip()))
-                return len(self.text[:stop].rstrip()), "stop"
+                return len(self.text[:stop].rstrip()), "stop string"
             if len(row.tokens) >= row.max_tokens:
                 return len(self.text.rstrip()), "length"
             never_empty = () if self.text.strip() else row.model.end_tokens
@@ -49,8 +49,10 @@ class Draft:
                 return len(self.text.rstrip()), "stop"
 
     def replace(self, start: int, text: str) -> bool:
-        """Makes `text` all that follows `start`, keeping the tokens that stay the same. False if it is too long."""
+        """Makes `text` all that follows `start`, keeping the tokens that stay the same. False if it cannot stand."""
         row, wanted = self.row, self.text[:start] + text
+        if find_stop(wanted, row.options.stop) is not None:
+            return False
         same = len(commonprefix([self.text, wanted]))  # noqa: RUF071
         if same < len(wanted):  # a word is tokenised whole, with the space before it
             same = max(wanted.rfind(" ", 0, same + 1), wanted.rfind("\n", 0, same) + 1, self.accepted, 0)

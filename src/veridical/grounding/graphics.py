@@ -3,23 +3,24 @@
 import numpy as np
 from PIL.Image import Image, Resampling
 
+from veridical.engine.row import Row
 from veridical.engine.spans import Flow
-from veridical.grounding.judge import Judge
 
 _FLAT_SHARE = 0.5
-_SURE_OF_A_THING = -1.0  # the detector's logit
+_FLAT_SHARE_IF_GRAY = 0.3  # print leaves less of a page blank
+_SURE_OF_A_PHOTO = 0.75  # the model's margin; small models lean to yes
 
 
-def is_graphic(judge: Judge) -> Flow[bool]:
-    """Mostly flat colour, and not a photo of something on a plain ground."""
-    if not any(_flat_share(photo.image) > _FLAT_SHARE for photo in judge.row.photos):
+def is_graphic(row: Row) -> Flow[bool]:
+    if not any(_is_flat(photo.image) for photo in row.photos):
         return False
-    logits = yield from judge.row.ask(["Is this a chart, a document or a screenshot?"])
-    return float(judge.row.model.yes_margin(logits[0])) > 0 or float(judge.sight.best_logits.max()) < _SURE_OF_A_THING
+    (logits,) = yield from row.ask(["Is this a photograph?"])
+    return float(row.model.yes_margin(logits)) < _SURE_OF_A_PHOTO
 
 
-def _flat_share(image: Image) -> float:
-    """The share of the picture that its four commonest colours cover."""
-    pixels = np.asarray(image.resize((128, 128), Resampling.NEAREST)).astype(np.int32)
-    _, counts = np.unique(pixels @ np.array([65536, 256, 1]), return_counts=True)
-    return float(np.sort(counts)[-4:].sum() / counts.sum())
+def _is_flat(image: Image) -> bool:
+    """Whether the brightness hardly changes over much of the picture. Shrinking it evens out a scan's noise."""
+    small = np.asarray(image.resize((128, 128), Resampling.BOX)).astype(np.float32)
+    gray = small.mean(-1)
+    share = np.mean(np.abs(np.diff(gray, axis=0))[:, 1:] + np.abs(np.diff(gray, axis=1))[1:] <= 3)
+    return bool(share > (_FLAT_SHARE_IF_GRAY if np.ptp(small, axis=-1).mean() < 8 else _FLAT_SHARE))

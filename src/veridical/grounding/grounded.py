@@ -13,7 +13,7 @@ from veridical.engine.spans import Flow
 from veridical.errors import VeridicalError
 from veridical.grounding.graphics import is_graphic
 from veridical.grounding.judge import Judge, all_unchecked
-from veridical.grounding.language import asked_about, request_form
+from veridical.grounding.language import asked_about, conversation_form
 from veridical.grounding.limits import Limits
 from veridical.grounding.omissions import Omissions
 from veridical.grounding.premises import decline, say_whether
@@ -42,14 +42,16 @@ class Grounded(Driver):
 
     def judge(self, row: Row) -> Flow[Judge | None]:
         """None for a chart, a document or a screenshot."""
+        if (yield from is_graphic(row)):
+            return None
         rule = load_rule(self.rule)
         sight = yield from look_at(row.photos, row.model.companion(Detector, self.detector), rule.common_things)
-        judge = Judge(row, sight, rule, looks_closer=self.look_closer)
-        return None if (yield from is_graphic(judge)) else judge
+        return Judge(row, sight, rule, looks_closer=self.look_closer)
 
     def drive(self, row: Row) -> Flow[Answer]:
-        question = row.prompt.turns[-1].text
-        form = request_form(question)
+        *earlier, last = row.prompt.turns
+        question = last.text
+        form = conversation_form([turn.text for turn in earlier if turn.role != "assistant"], question)
         if not row.photos or form == "creative":
             return (yield from write(row))
         if (judge := None if form == "reading" else (yield from self.judge(row))) is None:
@@ -60,11 +62,15 @@ class Grounded(Driver):
             claims, risk = yield from judge.mark(answer.text)
             return replace(answer, claims=claims, risk=risk)
         limits = Limits(form, self.strictness)
-        if thing := asked_about(question):
+        # The witnesses see all photos together, and "this image" may mean the last one only.
+        one_scene = sum(any(not isinstance(part, str) for part in turn.parts) for turn in row.prompt.turns) == 1
+        if one_scene and (thing := asked_about(question)):
             return (yield from say_whether(judge, limits, thing))
         if declined := (yield from decline(judge, limits, question)):
             return declined
-        omissions = (yield from Omissions.find(judge, limits)) if form == "description" else None
+        omissions = Omissions(judge, []) if form == "description" else None
+        if omissions and one_scene:
+            yield from omissions.find(limits)
         return (yield from Repair(judge, limits, omissions).run())
 
 

@@ -23,7 +23,7 @@ class Limits:
         """From here a claim is taken out of the answer."""
         if self.form == "question":
             return self._scaled(_IN_AN_ANSWER)
-        sort = claim.category if claim.kind == "object" else claim.kind
+        sort: str = claim.category if claim.kind == "object" else claim.kind
         if sort == "generic" and (claim.hedged or claim.modifiers):  # "possibly a container", "a papaya fruit"
             sort = "thing"
         if sort == "thing" and claim.head == subject:

@@ -23,16 +23,14 @@ class Omissions:
     things: list[Assertion]  # the surest first
     introduced: int = 0
 
-    @classmethod
-    def find(cls, judge: Judge, limits: Limits) -> Flow["Omissions"]:
+    def find(self, limits: Limits) -> Flow[None]:
+        judge = self.judge
         names = dict.fromkeys(["person", *judge.sight.noticed(_WORTH_ASKING)])  # the detector overlooks people
         things = [thing for thing in map(thing_named, names) if thing.category == "thing"]
         risks = yield from judge.risks(things[:_MOST_ASKED], quick=True)
-        omissions = cls(judge, [])
         for thing in sorted(risks, key=risks.__getitem__):
-            if risks[thing] < limits.added and not any(omissions._covers(other, thing) for other in omissions.things):
-                omissions.things.append(thing)
-        return omissions
+            if risks[thing] < limits.added and not any(self._covers(other, thing) for other in self.things):
+                self.things.append(thing)
 
     def cross_off(self, said: Iterable[Assertion]) -> None:
         for claim in said:

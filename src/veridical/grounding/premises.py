@@ -27,8 +27,10 @@ def decline(judge: Judge, limits: Limits, question: str) -> Flow[Answer | None]:
     text = row.transcript.text.strip()
     yield text
     reason: FinishReason = "length" if len(tokens) > row.max_tokens else "stop"
-    denial = _verdict(text, len(text), risks[thing], present=False)
     removal = Removal(question[thing.start : thing.end], thing.thing, round(risks[thing], 4))
+    if missing not in text:
+        return Answer(None, text, reason, len(row.tokens), removed=[removal])
+    denial = _verdict(text, len(text), risks[thing], present=False)
     return Answer(None, text, reason, len(row.tokens), risk=denial.risk, claims=[denial], removed=[removal])
 
 

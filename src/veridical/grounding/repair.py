@@ -12,7 +12,7 @@ from veridical.grounding.language import Assertion, find_assertions, mend, repea
 from veridical.grounding.limits import Limits
 from veridical.grounding.omissions import Omissions
 from veridical.grounding.rule import group_of
-from veridical.records import Answer, Removal
+from veridical.records import Answer, FinishReason, Removal
 
 _REWRITES = 2  # of one sentence, before it is dropped
 _DROPS_IN_A_ROW = 4
@@ -50,12 +50,12 @@ class Repair:
 
     def run(self) -> Flow[Answer]:
         draft, drops, ending = self.draft, 0, "sentence"
-        while drops < _DROPS_IN_A_ROW:
+        while drops < _DROPS_IN_A_ROW and ending != "stop string":
             crowded = self._owed() and draft.tokens_left < _TOKENS_FOR_A_THING * (self._owed() + 1)
             pressed = ending != "sentence" or drops > 0 or crowded
             if self._owed() and pressed and self.shown:
                 passed, reached = yield from self._add_omission()
-                ending = reached if ending == "sentence" else ending
+                ending = reached if ending == "sentence" or reached == "stop string" else ending
             elif ending == "sentence":
                 passed, ending = yield from self._next_sentence()
             else:
@@ -66,11 +66,15 @@ class Repair:
                 ending = "length"
         if not self.shown:
             self._last_resort()
+        elif ending != "length" and not self.omissions:  # as with "**Answer: B**", it was no heading after all
+            self.shown = draft.accepted
+        elif heading := draft.text[self.shown : draft.accepted].strip():
+            self.removed.append(Removal(heading, "unfinished", None))
         text = draft.text[: min(self.shown, draft.accepted)]
         yield from self.outlet.release(text, len(text))
         claims, risk = yield from self.judge.mark(text.lstrip())
         tokens = draft.row.transcript.tokens_covering(len(text))
-        reason = "length" if ending == "length" else "stop"
+        reason: FinishReason = "length" if ending == "length" else "stop"
         return Answer(
             None, text.lstrip(), reason, tokens, risk=risk, claims=claims, removed=[*dict.fromkeys(self.removed)]
         )
@@ -105,7 +109,7 @@ class Repair:
             self.dodged = verdict.doubts[things[0]] if things else self.dodged
             if rewrites < _REWRITES:
                 draft.take_back(draft.start + min(doubt.start for doubt in things or verdict.doubts), self.bans)
-        if ending == "stop" and self.shown:
+        if ending in ("stop", "stop string") and self.shown:
             return False, ending
         letter = re.search(r"[^\W\d_]", sentence)
         draft.take_back(draft.start + (letter.start() if letter else 0), self.bans)
@@ -122,13 +126,13 @@ class Repair:
         gap = gap * 2 or " "
         self.bans.clear()
         if not draft.replace(draft.accepted, gap + opening):
-            return False, "length"
-        end, _ = yield from draft.write(self.bans)
+            return False, "sentence"
+        end, ending = yield from draft.write(self.bans)
         sentence = draft.text[draft.start : end]
         if _WHOLE.search(sentence) and not self._repeats(sentence):
             verdict = yield from self._weigh(sentence)
             if (yield from self._settle(verdict, end)):
-                return True, "sentence"
+                return True, "stop string" if ending == "stop string" else "sentence"
             self.removed.append(verdict.removal())
         bare = yield from self._weigh(opening + ".")
         if not bare.doubts and draft.replace(draft.start, bare.sentence):
@@ -139,6 +143,8 @@ class Repair:
 
     def _weigh(self, sentence: str) -> Flow[Verdict]:
         claims = find_assertions(sentence)
+        if self.omissions and any(claim.kind == "foreign" for claim in claims):
+            self.omissions.things.clear()  # their sentences would open in English
         # A description is better without a guess that the photo does not bear out; an answer may need one.
         judged = [claim for claim in claims if self.omissions or not claim.hedged]
         risks = yield from self.judge.risks(judged, quick=self.limits.quick)
@@ -176,8 +182,8 @@ class Repair:
             self.omissions.cross_off(verdict.claims)
 
     def _repeats(self, sentence: str) -> bool:
-        """Only a description can do without a sentence that it has not yet given."""
-        return bool(self.shown or self.omissions) and repeats(sentence, self.draft.text[: self.draft.accepted])
+        earlier = self.draft.text[: self.draft.accepted]
+        return repeats(sentence, earlier) if self.omissions else len(sentence.split()) > 3 and sentence in earlier
 
     def _last_resort(self) -> None:
         """An answer is never empty: where nothing passed, it is the model's own first sentence, with its doubts."""

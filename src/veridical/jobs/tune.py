@@ -48,7 +48,7 @@ def search_space(methods: Sequence[Method], fixed: Container[tuple[str, str]], a
         low, high = (getattr(method, key) for chosen in made for method in chosen if name_of(method) == owner)
         if type(low) not in (int, float) or low >= high:
             raise VeridicalError(f"{name} cannot range from {low} to {high}; give LOW:HIGH, or choices as A,B.")
-        space[name] = (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high)  # type: ignore[arg-type]
+        space[name] = (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high)
     return space
 
 

@@ -27,9 +27,11 @@ def marked(answer: Answer) -> Text:
 def doubts(answer: Answer) -> Text:
     """The answer's risk, then a line for each doubted claim and each removal."""
     checked = sum(claim.risk is not None for claim in answer.claims)
-    summary = "Nothing was checked." if answer.risk is None else f"Risk of any false claim: {answer.risk:.0%}."
-    if checked:
-        summary += f" Claims checked: {checked} of {len(answer.claims)}."
+    summary = "There is no claim to check."
+    if answer.risk is not None:
+        summary = f"Risk of any false claim: {answer.risk:.0%}. Claims checked: {checked} of {len(answer.claims)}."
+    elif answer.claims:
+        summary = "Nothing was checked: no witness can judge names, quotes, other languages, charts or documents."
     lines = [Text(summary, "bold")]
     doubted = {(claim.text, claim.kind): claim.risk or 0 for claim in answer.claims if claim.supported is False}
     for (text, kind), risk in sorted(doubted.items(), key=lambda item: -item[1]):

@@ -23,6 +23,14 @@ from veridical.records import DEFAULT_PROMPT
         ("Do you see any boats?", []),
         ("Write a story about the dragon", []),
         ("What is the label of the tallest bar?", []),
+        ("Is this a dog or a cat?", []),
+        ("Is this safe for my kids?", []),
+        ("Is this dog asleep?", ["dog"]),
+        ("Which is in the photo, the dog or the cup?", []),
+        ("Describe this image for the blind.", []),
+        ("Can I put this in the dishwasher?", []),
+        ("What is it? Do not mention the people.", []),
+        ("What is it?\nA. the dog\nB. the cat", []),
         (DEFAULT_PROMPT, []),
     ],
 )
@@ -37,8 +45,15 @@ FORMS = {
         "What's in this photo?",
         "Write a detailed caption.",
         "Describe it in 200 words",
+        "Describe this image, including any text. No bullet points.",
+        "Describe the image, do not imagine anything.",
     ],
-    "short": ["Write alt text.", "Caption this.", "Describe this image in one sentence.", "Sum it up in 10 words"],
+    "short": [
+        "Write alt text for my website.",
+        "Caption this.",
+        "Describe this image in one sentence.",
+        "Sum it up in 10 words",
+    ],
     "question": [
         "What is on the table?",
         "Describe the hat.",
@@ -47,7 +62,12 @@ FORMS = {
     ],
     "reading": ["What does the sign say?", "Translate the menu.", "Describe this chart.", "What is the total?"],
     "creative": ["Write a short story about this.", "Tell me a joke", "Give it a funny caption"],
-    "structured": ["Describe this image as JSON.", "List the animals.", "Make a table of the tools."],
+    "structured": [
+        "Describe this image as JSON.",
+        "List the animals.",
+        "Write a Python program for it.",
+        "Make a table of the tools.",
+    ],
 }
 
 

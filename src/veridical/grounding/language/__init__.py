@@ -2,7 +2,7 @@
 
 from veridical.grounding.language.assertions import Assertion, find_assertions, thing_named
 from veridical.grounding.language.colors import COLORS
-from veridical.grounding.language.forms import request_form
+from veridical.grounding.language.forms import conversation_form, request_form
 from veridical.grounding.language.inflection import pluralize, with_article
 from veridical.grounding.language.mending import mend
 from veridical.grounding.language.presumptions import asked_about, presumed
@@ -13,6 +13,7 @@ __all__ = [
     "COLORS",
     "Assertion",
     "asked_about",
+    "conversation_form",
     "find_assertions",
     "first_sentence_end",
     "mend",

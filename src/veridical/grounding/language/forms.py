@@ -1,6 +1,7 @@
 """What kind of answer a prompt asks for."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 Form = Literal["description", "short", "question", "reading", "creative", "structured"]
@@ -18,12 +19,13 @@ _FICTION = (
 # The first form that matches wins.
 _CUES: dict[Form, list[str]] = {
     "structured": [
-        "json|yaml|csv|tsv|xml|html|markdown|latex|sql|python (?:code|list|dict|script|function)|in python|javascript",
+        "json|yaml|csv|tsv|xml|html|markdown|latex|sql|python (?:code|list|dict|script|function|program)|in python",
+        r"javascript|regex|regular expression|(?:bash|shell) (?:command|script)",
         "svg|bullet.?points?|bullets|bulleted|comma.separated|key.value",
         f"{_COMMAND}(?:list|enumerate|tabulate)",
         r"(?:as|in) an? (?:\w+ )?(?:list|array|dictionary)|(?:table|list|tabular) form(?:at)?",
         r"(?:as|in) a table(?! ?\?)",
-        f"{_MAKE}(?<!a dining )(?:table|list|code|function|script|tags|keywords|hashtags)",
+        f"{_MAKE}(?<!a dining )(?:table|list|code|program|function|script|tags|keywords|hashtags)",
     ],
     "creative": [
         f"{_MAKE}(?:{_FICTION})s?",
@@ -56,8 +58,27 @@ _CUES: dict[Form, list[str]] = {
 _PATTERNS = {form: re.compile(rf"(?:\b|(?=\W))(?:{'|'.join(cues)})\b") for form, cues in _CUES.items()}
 
 
+_RULED_OUT = re.compile(r"\b(?:no|not|don't|never|without|avoid)\b(?: [\w-]+){1,4}")
+_THE_WHOLE = re.compile(rf"\b(?:(?:describe|caption|description of) {_PHOTO}|alt(?:ernative)?.?text)\b")
+
+
+def asks_for_the_whole(prompt: str) -> bool:
+    """Whether the prompt asks outright for the photo to be described."""
+    return bool(_THE_WHOLE.search(prompt.lower()))
+
+
 def request_form(prompt: str) -> Form:
     """The kind of answer that the prompt asks for. An empty prompt asks for a description."""
     words = " ".join(prompt.lower().replace("\u2019", "'").split())
-    matches = (form for form, pattern in _PATTERNS.items() if pattern.search(words))
-    return next(matches, "question" if words else "description")
+    wanted = _RULED_OUT.sub("", words)
+    matches = (form for form, pattern in _PATTERNS.items() if pattern.search(wanted))
+    # In "Describe this image, including any text", reading is a side matter.
+    chosen = (form for form in matches if form != "reading" or not asks_for_the_whole(words))
+    return next(chosen, "question" if words else "description")
+
+
+def conversation_form(earlier: Sequence[str], prompt: str) -> Form:
+    """A story, or a demand for JSON, goes on through later questions."""
+    form = request_form(prompt)
+    lasting = (found for found in map(request_form, reversed(earlier)) if found in ("creative", "structured"))
+    return form if form in ("creative", "structured") else next(lasting, form)

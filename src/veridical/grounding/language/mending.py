@@ -84,6 +84,8 @@ def _cuts_for(parsed: Parse, doubt: Assertion) -> list[Cut] | None:
         return [cut] if cut else None
     if cut := _cut_contents(tokens, item, index):
         return [cut]
+    if tokens.at(item.first - 1).tag in JOINERS and tokens.at(item.first - 2).tag is Tag.ADJECTIVE:
+        return None  # in "a rural or farm setting", both belong to one noun
     if len(item.siblings) > 1:
         return cut_list_item(parsed, item)
     cut = cut_noun_phrase(parsed, item.first, item.stop) or cut_first_clause(parsed, index)

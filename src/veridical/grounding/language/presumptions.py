@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from veridical.grounding.language.assertions import Assertion, find_assertions, object_assertion, shifted
-from veridical.grounding.language.forms import request_form
+from veridical.grounding.language.forms import asks_for_the_whole, request_form
 from veridical.grounding.language.lexicon import THINGS
 from veridical.grounding.language.phrases import Item, Parse, parse
 from veridical.grounding.language.prose import is_foreign, prose_sentences
@@ -17,7 +17,12 @@ _WHETHER_THERE_IS = re.compile(
     r"(?: (?:visible )?in th\w+ (?:image|photo|picture|scene))?\s*\?",
     re.IGNORECASE,
 )
-_SUPPOSES = re.compile(r"\b(if|whether)\b", re.IGNORECASE)
+# Suppositions, alternatives, options, prohibitions, and questions about what the asker could or should do.
+_PRESUMES_NOTHING = re.compile(
+    r"\b(?:if|whether|(?:do not|don't|never|without) \w+|(?:can|could|should|may|will|would|do) (?:i|we|my|our|this|it))\b"
+    r"|^\W*(?:[a-e]|\d)[.)]\s",
+    re.IGNORECASE,
+)
 
 
 def _asks_whether_present(parsed: Parse, item: Item) -> bool:
@@ -44,10 +49,20 @@ def _is_granted(parsed: Parse, item: Item) -> bool:
     return asks_kind and tokens.at(item.stop + 1).word in ("this", "that", "these", "those", "it")
 
 
+def _lies_outside(parsed: Parse, item: Item) -> bool:
+    """As in "safe for the kids", "my car", "the dog or the cup" and "Is this safe?"."""
+    tokens = parsed.tokens
+    before, opener = tokens.at(item.siblings[0].first - 1), tokens[item.first].word
+    is_alternative = "or" in (tokens.at(item.stop).word, tokens.at(item.siblings[-1].first - 1).word)
+    is_pronoun = item.first == 1 and before.tag is Tag.BE and opener in ("this", "that", "these", "those")
+    names_it = tokens.at(item.stop).tag in (Tag.MARK, Tag.PREPOSITION) or tokens.at(2).tag is Tag.DETERMINER
+    return before.word == "for" or opener in ("my", "our", "your") or is_alternative or (is_pronoun and names_it)
+
+
 def _presumed_in(parsed: Parse) -> Iterator[Assertion]:
     stance = stances(parsed)
     for item in parsed.items:
-        if _asks_whether_present(parsed, item):
+        if _asks_whether_present(parsed, item) or _lies_outside(parsed, item):
             continue
         granted = _is_granted(parsed, item)
         for phrase in item.phrases:
@@ -60,12 +75,12 @@ def _presumed_in(parsed: Parse) -> Iterator[Assertion]:
 
 def presumed(question: str) -> list[Assertion]:
     """The objects that a question or a request takes to be in the photo."""
-    if request_form(question) in ("reading", "creative"):
+    if request_form(question) in ("reading", "creative") or asks_for_the_whole(question):
         return []
     return [
         shifted(assertion, start)
         for start, sentence in prose_sentences(question)
-        if not is_foreign(sentence) and not _SUPPOSES.search(sentence)
+        if not is_foreign(sentence) and not _PRESUMES_NOTHING.search(sentence)
         for assertion in _presumed_in(parse(sentence))
     ]
 

@@ -50,4 +50,6 @@ def is_foreign(sentence: str) -> bool:
     foreign = sum(word in GRAMMAR["foreign"] for word in lowered)
     if foreign > english and foreign + strange >= 2:
         return True
+    if len(words) > 1 and not any(readings(word).known or word in _ENGLISH for word in lowered):
+        return True
     return english <= 1 and strange >= 3 and strange > len(words) / 2

@@ -42,13 +42,14 @@ def _said_to_be_unseen(tokens: Tokens, item: Item) -> bool:
 
 def _shares_denial(tokens: Tokens, item: Item) -> bool:
     """Whether a denial of a list's first item reaches this one. It stops at the rug in "no chairs and a rug"."""
-    starts_afresh = tokens[item.siblings[0].first].word == "no" and tokens[item.first].word in ("a", "an", "the", "two")
+    after_no = any(tokens[earlier.first].word == "no" for earlier in item.siblings[: item.siblings.index(item)])
+    starts_afresh = after_no and tokens[item.first].word in ("a", "an", "the", "two")
     return tokens[item.first - 1].word != "but" and not starts_afresh
 
 
 def _denied(parse: Parse, item: Item, lead_in: list[str], previous: Stance) -> bool:
     tokens = parse.tokens
-    if _said_to_be_unseen(tokens, item) or tokens[item.first].word in ("no", "neither", "zero"):
+    if _said_to_be_unseen(tokens, item) or tokens[item.first].word in ("no", "neither", "zero", "0"):
         return True
     if item.phrases[0].thing in ("lack", "absence", "shape") or _labels_nothing(tokens, item):
         return True
