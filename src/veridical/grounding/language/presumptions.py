@@ -19,7 +19,8 @@ _WHETHER_THERE_IS = re.compile(
 )
 # Suppositions, alternatives, options, prohibitions, and questions about what the asker could or should do.
 _PRESUMES_NOTHING = re.compile(
-    r"\b(?:if|whether|(?:do not|don't|never|without) \w+|(?:can|could|should|may|will|would|do) (?:i|we|my|our|this|it))\b"
+    r"\b(?:if|whether|(?:do not|don't|never|without) \w+)\b"
+    r"|\b(?:can|could|should|may|will|would|do) (?:i|we|my|our|this|it)\b"
     r"|^\W*(?:[a-e]|\d)[.)]\s",
     re.IGNORECASE,
 )
