@@ -45,6 +45,10 @@ def test_the_subject_of_a_description_is_given_more_room(say, scene):
     assert say("There is a hydrant and a bench.").text == "There is a hydrant."
 
 
+def test_a_description_ends_where_the_model_digresses(say):
+    assert say("A cat is here.\n\n### Relevant Knowledge:\nCats purr.").text == "A cat is here."
+
+
 def test_a_list_that_runs_in_circles_is_dropped(say):
     assert say("There is a cup, a hat, and a cup.", "A cat is here.").text == "A cat is here."
 

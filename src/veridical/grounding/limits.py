@@ -8,7 +8,7 @@ from veridical.grounding.rule import FALSE_SHARE, UNSURE, group_of, scale_odds
 
 # A description can always say something else, whereas an answer may have nothing to put in a claim's place.
 # The subject is the first thing that it names, without which it would miss the point. Other claims have `DOUBTED`.
-_IN_A_DESCRIPTION = {"thing": 0.021, "subject": 0.12, "generic": 0.1, "color": 0.25, "part": 0.3}
+_IN_A_DESCRIPTION = {"thing": 0.021, "subject": 0.12, "generic": 0.1, "color": 0.3}
 _ADDED = 0.019
 _IN_AN_ANSWER = 0.8
 _PRESUMED_THING = 0.22

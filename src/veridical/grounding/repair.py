@@ -21,6 +21,8 @@ _LONGEST_SENTENCE = 60  # tokens; one that is cut off beyond this was running in
 _FEWEST_TOKENS = 8  # for another sentence
 _WHOLE = re.compile(r"""[.!?]["'\u201d)*]*$""")
 _HEADING = re.compile(r"^#|:\**$|^\*\*.*\*\*$|^\d+\.$")
+# Some models were trained on descriptions that run on into made-up exercises.
+_DIGRESSION = re.compile(r"\btext(-based)? model\b|^#.*\b(questions?|knowledge|chain of thought)\b", re.IGNORECASE)
 _SUMMARY = re.compile(r"(Overall|The overall|In (summary|conclusion))\b")
 
 
@@ -96,6 +98,9 @@ class Repair:
                 if draft.tokens_left > _LONGEST_SENTENCE:
                     break
                 return True, ending
+            if self.omissions and self.shown and _DIGRESSION.search(sentence):
+                self.removed.append(Removal(sentence, "not about the photo", None))
+                return True, "stop string" if ending == "stop string" else "stop"
             if self._owed() and self.shown and _SUMMARY.match(sentence):
                 break  # a summary comes last
             if self._repeats(sentence):

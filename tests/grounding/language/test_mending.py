@@ -18,6 +18,8 @@ def without(sentence, *doubted):
         ("Dark green vines climb the wall.", ["green"], "Vines climb the wall."),
         ("A red, white, and blue kite flies.", ["blue"], "A red and white kite flies."),
         ("The tram is green and cream.", ["green"], "The tram is cream."),
+        ("Its eye is a light brown color.", ["brown"], None),
+        ("It shows a man in a suit, standing by a car.", ["car"], "It shows a man in a suit."),
         ("There are at least six hens here.", ["six"], "There are hens here."),
         ("The shed holds a rake, a hoe, and a saw.", ["rake"], "The shed holds a hoe and a saw."),
         ("The shed holds a rake, a hoe, and a saw.", ["hoe"], "The shed holds a rake and a saw."),

@@ -13,6 +13,9 @@ from veridical.grounding.language.lists import cut_list_item, drop_member
 from veridical.grounding.language.phrases import Item, Parse, parse
 from veridical.grounding.language.tokens import FINITE, JOINERS, Tag, Tokens
 
+_NEEDS_A_COLOR = ("color", "colour", "hue", "shade", "tone", "tint")
+_STRANDED = re.compile(r", \w+ing(?=\.$)")  # all that a cut left of ", standing by a car."
+
 
 def _cut_color(parsed: Parse, index: int) -> list[Cut] | None:
     tokens = parsed.tokens
@@ -36,7 +39,7 @@ def _cut_color(parsed: Parse, index: int) -> list[Cut] | None:
         members.append((start, tokens.skip(start, 1, Tag.ADJECTIVE)))
     if len(members) > 1:
         return drop_member(tokens, members, position)
-    return [Cut(first, stop)] if item else None
+    return [Cut(first, stop)] if item and tokens.at(stop).word not in _NEEDS_A_COLOR else None
 
 
 def _cut_count(tokens: Tokens, index: int) -> list[Cut] | None:
@@ -141,4 +144,5 @@ def mend(sentence: str, doubted: Sequence[Assertion]) -> str | None:
         if len(doubts) == before:
             return None
         parsed = parse(mended)
+    mended = mended if _STRANDED.search(sentence) else _STRANDED.sub("", mended)
     return _fix_articles(mended, sentence) if _is_whole(mended, parsed, original) else None
