@@ -38,4 +38,4 @@ def test_the_demo_shows_both_descriptions(command, smol, monkeypatch):
     monkeypatch.setattr("veridical.api.load", lambda **_: smol)
     status, out, _ = command("demo", "--max-tokens", 40)
     assert status == 0
-    assert all(word in out for word in ("plain", "grounded", "cup", "Risk"))
+    assert all(word in out for word in ("plain", "grounded", "Risk", "no dog"))

@@ -1,36 +1,43 @@
-"""`veridical demo`: a sample photo described twice, side by side."""
+"""`veridical demo`: two requests about a sample photo, answered plainly and grounded, side by side."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import typer
 
 from veridical.cli.options import Generating, Loading, with_groups
 from veridical.records import DEFAULT_PROMPT
 
+_PROMPTS = (DEFAULT_PROMPT, "What colour is the dog?")
+
+
+@dataclass
+class Briefly(Generating):
+    max_tokens: Annotated[int, typer.Option(help="The longest answer.")] = 160
+
 
 @with_groups
-def demo(*, loading: Loading, generating: Generating) -> None:
+def demo(*, loading: Loading, generating: Briefly) -> None:
     """Describe a sample photo, plainly and grounded."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
     from skimage import data
 
-    from veridical.api import make_options
     from veridical.report.terminal import doubts, marked
 
     # At strictness 0 the model's own words are marked, and none is changed.
-    unrepaired = replace(generating, method="grounded", settings=[*_for_grounded(generating), "grounded.strictness=0"])
-    both = [make_options(**one.keywords()) for one in (unrepaired, generating)]
-    with Console(stderr=True).status("Describing a photo of a cup of coffee"):
-        vlm = loading.load()
-        photo = vlm.open(data.coffee())
-        answers = list(vlm.scheduler.map(vlm.request(photo, DEFAULT_PROMPT, options) for options in both))
-    table = Table(expand=True, show_lines=True)
-    for title in ("plain", generating.method):
-        table.add_column(Text(title), ratio=1)
-    table.add_row(*map(marked, answers))
-    table.add_row(*map(doubts, answers))
-    Console().print(table)
-
-
-def _for_grounded(generating: Generating) -> list[str]:
-    return [setting for setting in generating.settings or () if setting.startswith("grounded.")]
+    own = [setting for setting in generating.settings or () if setting.startswith("grounded.")]
+    unrepaired = replace(generating, method="grounded", settings=[*own, "grounded.strictness=0"])
+    both = [unrepaired.keywords(), generating.keywords()]
+    vlm, console = loading.load(), Console()
+    photo = vlm.open(data.coffee())
+    for prompt in _PROMPTS:
+        with Console(stderr=True).status(prompt):
+            answers = [vlm.ask(photo, prompt, **keywords) for keywords in both]
+        table = Table(title=f"A photo of a cup of coffee. {prompt}", expand=True, show_lines=True)
+        for title in ("plain", generating.method):
+            table.add_column(Text(title), ratio=1)
+        table.add_row(*map(marked, answers))
+        table.add_row(*map(doubts, answers))
+        console.print(table)
