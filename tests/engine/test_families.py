@@ -71,7 +71,8 @@ def test_methods_change_the_text_and_do_nothing_at_zero_strength(family, wrap, c
     vlm, scorer = wrap(family), checkpoint("Siglip")
 
     def text(method, temperature):
-        return vlm.ask(tiny.photo(0), method=method, max_tokens=24, temperature=temperature).text
+        options = {"method": method, "max_tokens": 24, "temperature": temperature}
+        return [answer.text for answer in vlm.caption([tiny.photo(seed) for seed in range(3)], **options)]
 
     for temperature in (0, 1):
         plain = text("plain", temperature)

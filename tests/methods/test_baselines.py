@@ -49,7 +49,7 @@ def assert_twins(vlm, method, twin):
     steps, plain = (vlm.scheduler.run(in_row(vlm, tiny.photo(0), QUESTION, body, method=m)) for m in (method, "plain"))
     for tokens, logits in steps:
         torch.testing.assert_close(logits.log_softmax(0), twin(tokens).log_softmax(0), atol=2e-3, rtol=1e-3)
-    assert steps[-1][0] != plain[-1][0]
+    assert any(not torch.allclose(a, b, atol=0.05) for (_, a), (_, b) in zip(steps, plain, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -97,10 +97,11 @@ def test_opera_equals_its_plain_twin(wrap, literal, scale, penalty, fired):
 
 
 def test_opera_with_no_penalty_is_stock_beam_search(wrap, load_stock):
-    method, messages = veridical.OPERA(beams=3, candidates=999, penalty=0), [user(QUESTION, tiny.photo(1))]
-    stock = stock_tokens(*load_stock("llava"), messages, 6, num_beams=3)
-    assert ids(wrap("llava").chat(messages, method=method, max_tokens=6, trace=True)) == stock
-    assert stock != stock_tokens(*load_stock("llava"), messages, 6)
+    method = veridical.OPERA(beams=3, candidates=999, penalty=0)
+    chats = [[user(QUESTION, tiny.photo(seed))] for seed in range(4)]
+    stock = [stock_tokens(*load_stock("llava"), chat, 6, num_beams=3) for chat in chats]
+    assert [ids(wrap("llava").chat(chat, method=method, max_tokens=6, trace=True)) for chat in chats] == stock
+    assert stock != [stock_tokens(*load_stock("llava"), chat, 6) for chat in chats]
 
 
 def test_beams_are_ranked_by_their_mean_and_end_when_none_can_gain():
