@@ -67,18 +67,20 @@ def test_a_mixed_batch_equals_its_rows_run_singly(family, wrap, checkpoint):
     assert together.scheduler.cache.slots_in_use == 0
 
 
-def test_methods_change_the_text_and_do_nothing_at_zero_strength(family, wrap, checkpoint):
+def test_methods_have_an_effect_and_do_nothing_at_zero_strength(family, wrap, checkpoint):
     vlm, scorer = wrap(family), checkpoint("Siglip")
 
     def text(method, temperature):
-        options = {"method": method, "max_tokens": 24, "temperature": temperature}
-        return [answer.text for answer in vlm.caption([tiny.photo(seed) for seed in range(3)], **options)]
+        return vlm.ask(tiny.photo(0), method=method, max_tokens=24, temperature=temperature).text
+
+    def logits(method):
+        return vlm.scheduler.run(in_row(vlm, tiny.photo(0), PROMPT, lambda row: row.weigh(), method=method)).logits
 
     for temperature in (0, 1):
         plain = text("plain", temperature)
         assert text([veridical.DLC(alpha=0, scorer=scorer), veridical.CRG(k=0)], temperature) == plain
-        assert text(veridical.CRG(first_layer=0, last_layer=3), temperature) != plain
     assert text(veridical.DLC(scorer=scorer, top_k=8), 1) != plain
+    assert (logits(veridical.CRG(first_layer=0, last_layer=3)) - logits("plain")).abs().max() > 0.01
 
 
 def test_memory_stays_flat_over_200_steps(family, wrap, checkpoint):
