@@ -74,7 +74,8 @@ def test_methods_have_an_effect_and_do_nothing_at_zero_strength(family, wrap, ch
         return vlm.ask(tiny.photo(0), method=method, max_tokens=24, temperature=temperature).text
 
     def logits(method):
-        return vlm.scheduler.run(in_row(vlm, tiny.photo(0), PROMPT, lambda row: row.weigh(), method=method)).logits
+        # With no question, the image lies within a sliding window.
+        return vlm.scheduler.run(in_row(vlm, tiny.photo(0), "", lambda row: row.weigh(), method=method)).logits
 
     for temperature in (0, 1):
         plain = text("plain", temperature)
