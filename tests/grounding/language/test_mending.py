@@ -19,6 +19,7 @@ def without(sentence, *doubted):
         ("A red, white, and blue kite flies.", ["blue"], "A red and white kite flies."),
         ("The tram is green and cream.", ["green"], "The tram is cream."),
         ("Its eye is a light brown color.", ["brown"], None),
+        ("A dog runs, and one of the cats sits on a rug.", ["rug"], "A dog runs, and one of the cats sits."),
         ("It shows a man in a suit, standing by a car.", ["car"], "It shows a man in a suit."),
         ("There are at least six hens here.", ["six"], "There are hens here."),
         ("The shed holds a rake, a hoe, and a saw.", ["rake"], "The shed holds a hoe and a saw."),

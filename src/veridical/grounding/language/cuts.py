@@ -51,7 +51,7 @@ def _opens_clause(parse: Parse, index: int) -> bool:
     has_subject = item is item.siblings[0] if item else tokens.at(index + 1).tag in _SUBJECTS
     if tokens.at(index).word not in _CLAUSE_OPENERS or not has_subject:
         return False
-    bare = item.phrases[0] if item and item.first == item.phrases[0].nouns[0] else None
+    bare = item.phrases[0] if item and item.first == item.phrases[0].nouns.start else None
     if bare and bare.category == "thing" and not bare.plural:
         return False  # "makes the pear and apple stand out"
     verb = main_verb(tokens, index + 1)
