@@ -1,6 +1,6 @@
 """Times `collect` against a plain loop over single questions, and the share of its time that evidence takes.
 
-    OMP_NUM_THREADS=1 python benchmarks/diffusion_speed.py runs/trex/development.jsonl
+    python benchmarks/diffusion_speed.py runs/trex/development.jsonl
 
 All figures are process CPU time, and the contenders take turns on the same questions.
 """
