@@ -13,11 +13,11 @@ from benchmarks.probes import Probes
 from veridical.api import checking, make_options
 from veridical.grounding.judge import DOUBTED
 from veridical.grounding.language import pluralize, with_article
+from veridical.grounding.witnesses.own_answer import PLACES
 from veridical.records import DEFAULT_MODEL
 from veridical.stats import auroc_interval, calibration_bins, calibration_error, ratio_interval
 
 CHUNK = 20
-PLACES = {"left": "to the left of", "right": "to the right of", "above": "above", "below": "below"}
 QUESTIONS = ["What colour is the {}?", "Where is the {}?", "What is next to the {}?", "Describe the {}."]
 DENIAL = re.compile(r"\b(no|not|cannot|isn't|can't|don't)\b", re.IGNORECASE)
 

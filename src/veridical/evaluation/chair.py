@@ -126,10 +126,6 @@ class Chair(Benchmark):
     def check(self, image: str | int | Path, caption: str) -> CaptionScore:
         return self.vocabulary.compare(caption, self.truth(image))
 
-    def score_captions(self, captions: Mapping[str, str]) -> Scores:
-        """`captions` maps an image's id, file name or path to its caption."""
-        return self.score(Response(self.by_id[self.coco.find(image).id], said) for image, said in captions.items())
-
     def items(self) -> list[Item]:
         return [Item(image.id, image.file_name) for image in self.coco.images.values()]
 

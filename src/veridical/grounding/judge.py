@@ -61,7 +61,7 @@ class Judge:
                 mark = replace(mark, risk=round(risk, 4), supported=risk < DOUBTED, box=box)
             claims.append(mark)
         distinct = {content_of(claim): risk for claim, risk in risks.items()}
-        return claims, round(1 - math.prod(1 - risk for risk in distinct.values()), 4) if distinct else None
+        return claims, chance_of_any(distinct.values()) if distinct else None
 
     def box(self, thing: str) -> Box | None:
         seen = self.sight[thing]
@@ -69,6 +69,10 @@ class Judge:
             return None
         x0, y0, x1, y1 = (seen.boxes[seen.best] * torch.tensor(self.row.photos[0].size * 2)).round().int().tolist()
         return x0, y0, x1, y1
+
+
+def chance_of_any(risks: Iterable[float]) -> float:
+    return round(1 - math.prod(1 - risk for risk in risks), 4)
 
 
 def claims_in(text: str) -> list[Assertion]:

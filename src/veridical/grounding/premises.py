@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from veridical.engine.spans import Flow
 from veridical.engine.transcript import find_stop
-from veridical.grounding.judge import Judge, claims_in
+from veridical.grounding.judge import DOUBTED, Judge, chance_of_any, claims_in
 from veridical.grounding.language import Assertion, pluralize, presumed
 from veridical.grounding.limits import Limits
 from veridical.grounding.repair import Repair
@@ -48,7 +48,7 @@ def say_whether(judge: Judge, limits: Limits, thing: Assertion) -> Flow[Answer]:
     _, others = yield from judge.mark(
         answer.text, [claim for claim in claims_in(answer.text) if claim.head != thing.head]
     )
-    total = round(1 - (1 - (verdict.risk or 0)) * (1 - (others or 0)), 4)
+    total = chance_of_any([verdict.risk or 0, others or 0])
     verdict = replace(verdict, box=judge.box(thing.thing)) if word[1] else verdict
     return replace(answer, claims=[verdict, *answer.claims], risk=total)
 
@@ -57,4 +57,4 @@ def _verdict(text: str, end: int, risk: float, *, present: bool) -> Claim:
     """A thing that someone asks about is taken to be absent as often as present."""
     absent = scale_odds(risk, (1 - FALSE_SHARE) / FALSE_SHARE)
     wrong = absent if present else 1 - absent
-    return Claim(text[:end], 0, end, "object" if present else "absence", round(wrong, 4), wrong < 0.5)
+    return Claim(text[:end], 0, end, "object" if present else "absence", round(wrong, 4), wrong < DOUBTED)

@@ -123,12 +123,8 @@ class Repair:
     def _add_omission(self) -> Flow[tuple[bool, Ending]]:
         assert self.omissions is not None
         draft, opening = self.draft, self.omissions.introduce()
-        gap = (
-            "\n"
-            if "\n" in draft.text[self.shown : draft.start] or not _WHOLE.search(draft.text[: draft.accepted])
-            else ""
-        )
-        gap = gap * 2 or " "
+        on_new_line = "\n" in draft.text[self.shown : draft.start] or not _WHOLE.search(draft.text[: draft.accepted])
+        gap = "\n\n" if on_new_line else " "
         self.bans.clear()
         if not draft.replace(draft.accepted, gap + opening):
             return False, "sentence"

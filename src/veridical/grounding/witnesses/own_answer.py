@@ -8,7 +8,7 @@ from veridical.engine.spans import Flow
 from veridical.grounding.language import COLORS, Assertion, pluralize, with_article
 from veridical.grounding.sight import Sight
 
-_PLACES = {"left": "to the left of", "right": "to the right of", "above": "above", "below": "below"}
+PLACES = {"left": "to the left of", "right": "to the right of", "above": "above", "below": "below"}
 
 
 def testify(row: Row, sight: Sight, claims: Sequence[Assertion]) -> Flow[list[dict[str, float]]]:
@@ -34,6 +34,6 @@ def question(claim: Assertion) -> str:
     if claim.kind == "count":
         return f"Can you see exactly {claim.value} {claim.thing if claim.value == '1' else pluralize(claim.thing)}?"
     if claim.kind == "relation":
-        where = f"{_PLACES[claim.value or '']} the {claim.other or 'center of the image'}"
+        where = f"{PLACES[claim.value or '']} the {claim.other or 'center of the image'}"
         return f"Is the {claim.thing} {where}?"
     return f"Can you see {with_article(claim.thing, mass=claim.mass)}?"
