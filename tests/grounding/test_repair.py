@@ -49,6 +49,13 @@ def test_a_description_ends_where_the_model_digresses(say):
     assert say("A cat is here.\n\n### Relevant Knowledge:\nCats purr.").text == "A cat is here."
 
 
+def test_a_summary_that_gives_way_to_an_omitted_thing_is_on_record(say, scene):
+    scene.noticed = ["umbrella"]
+    answer = say("It is late. Overall, it is calm.")
+    assert answer.text == "It is late. There is also an umbrella."
+    assert [removal.text for removal in answer.removed] == ["Overall, it is calm."]
+
+
 def test_a_list_that_runs_in_circles_is_dropped(say):
     assert say("There is a cup, a hat, and a cup.", "A cat is here.").text == "A cat is here."
 

@@ -102,7 +102,8 @@ class Repair:
                 self.removed.append(Removal(sentence, "not about the photo", None))
                 return True, "stop string" if ending == "stop string" else "stop"
             if self._owed() and self.shown and _SUMMARY.match(sentence):
-                break  # a summary comes last
+                self.removed.append(Removal(sentence, "a summary comes last", None))
+                break
             if self._repeats(sentence):
                 self.removed.append(Removal(sentence, "repeated", None))
                 break
