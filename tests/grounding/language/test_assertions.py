@@ -1,4 +1,4 @@
-import time
+import cProfile
 
 import pytest
 from hypothesis import given
@@ -128,11 +128,11 @@ def test_spans_index_any_text(text):
 @pytest.mark.parametrize(
     "unit", ["a red cup, ", "very ", "red and ", '"', "a-", ". ", "is under ", "cup of ", "{ ", "x"]
 )
-def test_a_loop_of_a_model_costs_linear_time(unit):
-    def seconds(repeats):
-        start = time.process_time()
-        find_assertions(unit * repeats)
-        return time.process_time() - start
+def test_a_loop_of_a_model_costs_linear_work(unit):
+    def calls(repeats):
+        with cProfile.Profile() as profile:
+            find_assertions(unit * repeats)
+        return sum(entry.callcount for entry in profile.getstats())
 
-    seconds(10)
-    assert seconds(3000) < 30 * seconds(300) + 0.05
+    calls(10)  # loads the lexicon
+    assert calls(1000) < 12 * calls(100)
