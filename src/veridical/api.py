@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -15,12 +16,14 @@ from veridical.engine.sampling import Sampling
 from veridical.engine.scheduler import Scheduler
 from veridical.engine.spans import Flow
 from veridical.errors import ImageError, VeridicalError
+from veridical.files.adapters import ReplyForm, model_for, read_form
 from veridical.files.photos import ImageSource, Photo, find_photos, open_photo
 from veridical.grounding.grounded import Checking
+from veridical.grounding.language import is_question
 from veridical.models.hardware import choose_device, choose_dtype
 from veridical.models.prompt import Turn
 from veridical.models.vision_language import VisionLanguageModel, check_detail, load_checkpoint
-from veridical.records import DEFAULT_METHOD, DEFAULT_MODEL, DEFAULT_PROMPT, Answer, Failure
+from veridical.records import DEFAULT_METHOD, DEFAULT_PROMPT, Answer, Failure
 
 Images: TypeAlias = ImageSource | Photo | Sequence[ImageSource | Photo] | None
 # {"role": "user", "text": "...", "images": [...]}; the text and the images are each optional.
@@ -65,10 +68,17 @@ def checking(text: str, settings: Settings | None = None) -> Options:
 class VLM:
     """A vision-language model. Calls from several threads share its batch."""
 
-    def __init__(self, model: VisionLanguageModel, detail: str = "auto", batch_size: int | None = None) -> None:
+    def __init__(
+        self,
+        model: VisionLanguageModel,
+        detail: str = "auto",
+        batch_size: int | None = None,
+        form: ReplyForm | None = None,
+    ) -> None:
         if batch_size is not None and batch_size < 1:
             raise VeridicalError(f"The batch size is {batch_size}; it must be 1 or more.")
-        self.model, self.detail = model, check_detail(detail)
+        self.model, self.form = model, form
+        self.detail = check_detail(form.detail if form and detail == "auto" else detail)
         self.scheduler = Scheduler(model, batch_size)
 
     def ask(self, image: Images, prompt: str = DEFAULT_PROMPT, **options: Unpack[Generation]) -> Answer:
@@ -85,10 +95,7 @@ class VLM:
         if not messages or messages[-1]["role"] != "user":
             raise VeridicalError("The conversation must end with a message from the user.")
 
-        def read() -> list[Turn]:
-            return [self._turn(m["role"], m.get("images"), m.get("text", "")) for m in messages]
-
-        return self.scheduler.run(respond(self.model, self.scheduler.cache, read, self.detail, make_options(**options)))
+        return self.scheduler.run(self.conversation(messages, make_options(**options)))
 
     def caption(
         self,
@@ -108,9 +115,18 @@ class VLM:
 
     def request(self, image: Images, prompt: str, options: Options) -> Flow[Answer]:
         """One question as the scheduler runs it."""
-        return respond(
-            self.model, self.scheduler.cache, lambda: [self._turn("user", image, prompt)], self.detail, options
-        )
+        return self.conversation([{"role": "user", "images": image, "text": prompt}], options)
+
+    def conversation(self, messages: Sequence[Message], options: Options) -> Flow[Answer]:
+        """An adapter reasons about questions on photos. Descriptions and the like it writes as its base model does."""
+
+        def read() -> list[Turn]:
+            return [self._turn(m["role"], m.get("images"), m.get("text", "")) for m in messages]
+
+        has_photo = any(message.get("images") is not None for message in messages)
+        if self.form and has_photo and not options.grammar and is_question(messages[-1].get("text", "")):
+            options = replace(options, form=self.form)
+        return respond(self.model, self.scheduler.cache, read, self.detail, options)
 
     def open(self, image: ImageSource | Photo) -> Photo:
         if isinstance(image, Photo):
@@ -159,19 +175,20 @@ def or_failure(flow: Flow[Answer], image: object) -> Flow[Answer | Failure]:
 
 
 def load(
-    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    model: str | os.PathLike[str] | None = None,
     *,
+    adapter: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "auto",
     detail: str = "auto",
     batch_size: int | None = None,
 ) -> VLM:
-    """A stock transformers checkpoint, by its name on the hub or its folder."""
+    """A stock transformers checkpoint, by its name on the hub or its folder. An adapter knows its own."""
     check_detail(detail)
-    where = choose_device(device)
-    return wrap(
-        *load_checkpoint(os.fspath(model), where, choose_dtype(dtype, where)), detail=detail, batch_size=batch_size
-    )
+    name, folder = model_for(model, adapter), adapter and Path(adapter)
+    form, where = read_form(folder or name), choose_device(device)
+    stock = load_checkpoint(name, where, choose_dtype(dtype, where), folder or None)
+    return VLM(VisionLanguageModel(*stock), detail, batch_size, form)
 
 
 def wrap(model: Any, processor: Any, *, detail: str = "auto", batch_size: int | None = None) -> VLM:

@@ -35,6 +35,21 @@ class Removal:
 
 
 @dataclass(frozen=True)
+class TokenChance:
+    token: int
+    logprob: float
+    rivals: dict[int, float]  # the likeliest tokens at its place
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The tokens that are not in the text."""
+
+    prompt: int = 0
+    reasoning: int = 0
+
+
+@dataclass(frozen=True)
 class Answer:
     """A text about an image. `risk` is the chance that it holds any false claim."""
 
@@ -47,12 +62,14 @@ class Answer:
     claims: list[Claim] = field(default_factory=list)
     removed: list[Removal] = field(default_factory=list)
     trace: list[dict[str, Any]] | None = None
+    reasoning: dict[str, Any] | None = None  # what an adapter worked out before it answered
+    # Not part of the stored record:
+    usage: Usage = field(default=Usage(), compare=False, repr=False)
+    chances: list[TokenChance] | None = field(default=None, compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        record = asdict(self)
-        if self.trace is None:
-            del record["trace"]
-        return record
+        unstored = ["usage", "chances", *(name for name in ("trace", "reasoning") if getattr(self, name) is None)]
+        return {name: value for name, value in asdict(self).items() if name not in unstored}
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "Answer":

@@ -19,6 +19,9 @@ def ask(
     html: Html = None,
     overwrite: Overwrite = False,
     trace: Annotated[bool, typer.Option("--trace", help="Print JSON with what each method did at each token.")] = False,
+    reasoning: Annotated[
+        bool, typer.Option("--reasoning", help="Also show an adapter's entities, graph and steps.")
+    ] = False,
     *,
     loading: Loading,
     generating: Generating,
@@ -27,7 +30,7 @@ def ask(
     from rich.console import Console
 
     from veridical.cli.progress import say
-    from veridical.report.terminal import doubts, printable
+    from veridical.report.terminal import doubts, printable, reasoning_lines
 
     check_inputs(image, html, overwrite)
     keywords = generating.keywords()
@@ -42,6 +45,8 @@ def ask(
             print(printable(piece), end="", flush=True)
         print(flush=True)
         answer = stream.answer
+        if reasoning:
+            print("", *reasoning_lines(answer), sep="\n")
         if answer.claims or answer.removed:
             Console(stderr=True, soft_wrap=True).print("", doubts(answer), sep="\n")
         if answer.finish_reason == "length":

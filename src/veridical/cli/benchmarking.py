@@ -76,7 +76,6 @@ class Benchmarking:
         from veridical.evaluation.benchmark import open_benchmark
         from veridical.jobs.answering import IMAGES_IN_A_BATCH
         from veridical.jobs.evaluate import Evaluation
-        from veridical.jobs.output import model_settings
         from veridical.models.hardware import choose_device, choose_dtype
 
         judge = Chat(self.judge, self.judge_url) if self.judge else None
@@ -84,7 +83,7 @@ class Benchmarking:
         benchmark = open_benchmark(name, self.data, **options)
         device = choose_device(loading.device)
         dtype = str(choose_dtype(loading.dtype, device)).removeprefix("torch.")
-        settings = model_settings(loading.model, dtype, loading.detail) | {"device": device.type, "prompt": self.prompt}
+        settings = loading.settings() | {"dtype": dtype, "device": device.type, "prompt": self.prompt}
         return Evaluation(benchmark, cache(loading.load), settings, self.batch_size or IMAGES_IN_A_BATCH, with_progress)
 
 

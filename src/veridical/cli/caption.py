@@ -24,12 +24,12 @@ def caption(
     """Caption photos and folders."""
     from veridical.cli.progress import conclude, with_progress
     from veridical.jobs.caption import caption_all, list_tasks
-    from veridical.jobs.output import Output, run_settings
+    from veridical.jobs.output import Output, decoding_settings
     from veridical.jobs.sidecars import Sidecars
 
     tasks = list_tasks(paths, prompt)
     keywords = generating.keywords()
-    settings = run_settings(loading.model, loading.dtype, loading.detail, keywords) | {"prompt": prompt}
+    settings = loading.settings() | decoding_settings(keywords) | {"prompt": prompt}
     with Output(out, settings, key=tasks[0].key_field, overwrite=overwrite) as output:
         pending = [task for task in tasks if task.key not in output.journal]
         sidecars = Sidecars([task.image for task in tasks], overwrite=overwrite) if sidecar else None

@@ -74,12 +74,11 @@ def _check_table(
     from veridical.cli.progress import conclude, say, with_progress
     from veridical.files.atomic import write_text
     from veridical.jobs.check import MOST_ON_A_PAGE, check_all, page_of, read_texts
-    from veridical.jobs.output import Output, model_settings
+    from veridical.jobs.output import Output
     from veridical.report.html import is_ours
 
     texts = read_texts(table, folder)
-    run = model_settings(loading.model, loading.dtype, loading.detail)
-    run |= {"check": describe(resolve("grounded", settings)), "images": str(folder.resolve())}
+    run = loading.settings() | {"check": describe(resolve("grounded", settings)), "images": str(folder.resolve())}
     with Output(out, run, key="key", overwrite=overwrite) as output:
         if html and html.exists() and not overwrite and not (len(output.journal) and is_ours(html)):
             raise VeridicalError(f"{html} already exists; add --overwrite, or choose another --html.")

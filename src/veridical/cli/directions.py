@@ -27,5 +27,5 @@ def directions(
         raise VeridicalError(f"{out} already exists; add --overwrite, or choose another --out.")
     listed = read_pairs(pairs, images)
     found = list(with_progress(differences(loading.load(), listed), "Reading pairs", len(listed)))
-    Directions.fit(found, loading.model).write(out, overwrite=overwrite)
+    Directions.fit(found, loading.settings()["model"]).write(out, overwrite=overwrite)
     conclude(len(listed), [], out)

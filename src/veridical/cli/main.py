@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from veridical.cli import ask, caption, check, data, demo, diffusion, directions, evaluate, score, tune
+from veridical.cli import ask, caption, check, data, demo, diffusion, directions, evaluate, scaffold, score, tune
 from veridical.errors import VeridicalError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(tune.tune)
 app.command()(directions.directions)
 app.add_typer(data.app, name="data")
 app.add_typer(diffusion.app, name="diffusion")
+app.add_typer(scaffold.app, name="scaffold")
 
 
 def main() -> None:

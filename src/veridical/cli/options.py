@@ -4,12 +4,13 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from veridical.errors import VeridicalError
-from veridical.records import DEFAULT_METHOD, DEFAULT_MODEL
+from veridical.records import DEFAULT_METHOD, DEFAULT_MODEL, FORMAT_VERSION
 
 if TYPE_CHECKING:
     from veridical.api import VLM, Generation
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that are in the way.")]
 BatchSize = Annotated[int | None, typer.Option(min=1, help="The most photos at once. [default: by free memory]")]
+Model = Annotated[str | None, typer.Option(help=f"A name on the hub, or a folder. [default: {DEFAULT_MODEL}]")]
+Detail = Annotated[str, typer.Option(help="low (one tile), auto, or high (the model's own tiling).")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Dtype = Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")]
 Settings = Annotated[
@@ -26,10 +29,22 @@ Settings = Annotated[
 
 @dataclass
 class Loading:
-    model: Annotated[str, typer.Option(help="A name on the hub, or a folder.")] = DEFAULT_MODEL
+    model: Model = None
+    adapter: Annotated[Path | None, typer.Option(help="A LoRA adapter's folder, such as `scaffold train` writes.")] = (
+        None
+    )
     device: Device = "auto"
     dtype: Dtype = "auto"
-    detail: Annotated[str, typer.Option(help="low (one tile), auto, or high (the model's own tiling).")] = "auto"
+    detail: Detail = "auto"
+
+    def settings(self) -> dict[str, Any]:
+        """What a run records about its model."""
+        from veridical.files.adapters import WEIGHTS_FILE, lasting_name, model_for
+        from veridical.files.atomic import digest
+
+        model = lasting_name(model_for(self.model, self.adapter))
+        settings = {"record_version": FORMAT_VERSION, "model": model, "dtype": self.dtype, "detail": self.detail}
+        return settings | ({"adapter_sha256": digest(self.adapter / WEIGHTS_FILE)} if self.adapter else {})
 
     def load(self, batch_size: int | None = None) -> "VLM":
         from veridical.api import load

@@ -12,13 +12,13 @@ from torch import Tensor
 from veridical.diffusion.scorer import FORMS, Form, Scorer
 from veridical.diffusion.signals import Signals
 from veridical.diffusion.splits import split
-from veridical.diffusion.tensor_files import read_tensors, write_tensors
 from veridical.diffusion.trace_folder import read_traces
 from veridical.diffusion.traces import Examples, Source, Traces
 from veridical.diffusion.training import fit_scorer
 from veridical.errors import VeridicalError
 from veridical.files.atomic import write_text
 from veridical.files.tables import read_json
+from veridical.models.tensor_files import read_tensors, write_tensors
 
 FORMAT, FORMAT_VERSION = "veridical-diffusion-detector", 1
 HEADER, TENSORS = "detector.json", "detector.safetensors"

@@ -8,11 +8,11 @@ import numpy as np
 
 from veridical import stats
 from veridical.diffusion.detector import Detector
-from veridical.diffusion.progress import Progress, unwatched
 from veridical.diffusion.rivals import rivals_of
 from veridical.diffusion.trace_folder import read_traces
 from veridical.diffusion.traces import Traces
 from veridical.errors import VeridicalError
+from veridical.progress import Progress, unwatched
 
 ERROR_RATES = (0.1, 0.2, 0.3, 0.5)
 

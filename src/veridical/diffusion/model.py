@@ -13,7 +13,6 @@ from veridical.diffusion.backbones import load_backbone
 from veridical.diffusion.backbones.base import Backbone
 from veridical.diffusion.detector import Detector
 from veridical.diffusion.labels import AliasMatch, Labeller
-from veridical.diffusion.progress import Progress, unwatched
 from veridical.diffusion.questions import Question, read_questions
 from veridical.diffusion.recorder import Recorder
 from veridical.diffusion.reply import Reply, replies
@@ -23,6 +22,7 @@ from veridical.diffusion.signals import Signals
 from veridical.diffusion.trace_folder import TraceWriter
 from veridical.diffusion.traces import Source
 from veridical.errors import VeridicalError
+from veridical.progress import Progress, unwatched
 
 DEFAULT_MODEL = "answerdotai/ModernBERT-base"
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 512, 4096

@@ -10,10 +10,10 @@ from typing import Any, Self
 from veridical.diffusion.authors_traces import read_authors_traces
 from veridical.diffusion.questions import Question
 from veridical.diffusion.signals import Signals
-from veridical.diffusion.tensor_files import read_tensors, write_tensors
 from veridical.diffusion.traces import Source, Trace, Traces
 from veridical.errors import VeridicalError
 from veridical.files.journal import Journal, read_settings
+from veridical.models.tensor_files import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 JOURNAL, SIGNALS = "traces.jsonl", "signals"

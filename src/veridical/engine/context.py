@@ -22,6 +22,11 @@ class Context:
         self.slot = cache.take(len(prompt) + room)
         self._tail: list[int] = []
 
+    @property
+    def label(self) -> Hashable:
+        """Prefixes that are stored under it fit this slot."""
+        return self.prompt.image_key, self.slot.long
+
     def close(self) -> None:
         self.cache.release(self.slot)
 
@@ -57,7 +62,7 @@ class Context:
         if self.edits:
             yield from self._fill(prompt.tokens, len(prompt) - 1)
             return
-        label: Hashable = (prompt.image_key, self.slot.long)
+        label = self.label
         while label in cache.filling and prompt.image_end:
             yield Wait()
         cache.recall(label, prompt.identity[:-1], self.slot)

@@ -1,5 +1,6 @@
 """One answer in the making: the token loop."""
 
+import json
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -11,16 +12,20 @@ from torch import Tensor
 from veridical.engine.cache import Cache
 from veridical.engine.context import Context
 from veridical.engine.edits import Edit
+from veridical.engine.grammar import Grammar
 from veridical.engine.method import Method, Steering, Step, settle
 from veridical.engine.sampling import Sampling, penalise_repeats
 from veridical.engine.spans import Flow
-from veridical.engine.transcript import Transcript
+from veridical.engine.transcript import Transcript, unquote
 from veridical.errors import VeridicalError
+from veridical.files.adapters import ReplyForm
 from veridical.files.photos import Photo
 from veridical.models.prompt import Prompt, Turn
 from veridical.models.vision_language import VisionLanguageModel
+from veridical.records import TokenChance
 
 _QUESTIONS_AT_ONCE = 16  # they share one mask, which grows with the square of their number
+_SCORED_AT_ONCE = 128  # tokens, each with a vocabulary of logits
 USUAL_ANSWER = 256  # tokens of cache set aside for an answer; a longer one gets more as it grows
 
 
@@ -31,6 +36,9 @@ class Options:
     max_tokens: int = 512
     stop: tuple[str, ...] = ()
     trace: bool = False
+    grammar: str | None = None  # in llguidance's Lark
+    form: ReplyForm | None = None  # in which the model reasons before it answers
+    logprobs: int | None = None  # how many likely tokens to report beside each chosen one
 
     def __post_init__(self) -> None:
         if self.max_tokens < 1:
@@ -45,7 +53,10 @@ class Row:
     def __init__(self, model: VisionLanguageModel, cache: Cache, prompt: Prompt, options: Options) -> None:
         self.model, self.cache, self.prompt, self.options = model, cache, prompt, options
         self.max_tokens = min(options.max_tokens, model.decoder.context_limit - len(prompt))
-        self.transcript = Transcript(model.decode)
+        self.turns = prompt.turns  # as the user wrote them, where the prompt words them otherwise
+        self._quoted = bool(options.form and options.form.json_schema)  # the row writes inside a JSON string
+        self.transcript = Transcript((lambda tokens: unquote(model.decode(tokens))) if self._quoted else model.decode)
+        self._grammar = Grammar(model, options.grammar) if options.grammar else None
         self.traces: dict[int, dict[str, Any]] = {}  # by token index
         self._resources = ExitStack()
         self._steerings: list[Steering] = []
@@ -60,6 +71,10 @@ class Row:
     def photos(self) -> Sequence[Photo]:
         return self.prompt.album.photos
 
+    def tokenize(self, text: str) -> list[int]:
+        """The tokens that add this text to the answer."""
+        return self.model.tokenize(json.dumps(text, ensure_ascii=False)[1:-1] if self._quoted else text)
+
     def need_image(self, method: str) -> None:
         if not self.prompt.image_end:
             raise VeridicalError(f"The method {method} needs an image; give one, or use the method plain.")
@@ -70,6 +85,7 @@ class Row:
 
     def open(self, prompt: Prompt, edits: tuple[Edit, ...] = ()) -> Context:
         """A branch with its own cache slot, freed with the row. `yield from branch.span(row.tokens)` keeps it level."""
+        prompt = prompt.continued(self.prompt.reply)
         context = Context(self.model, self.cache, prompt, min(self.max_tokens, USUAL_ANSWER), edits)
         return self._resources.enter_context(closing(context))
 
@@ -96,7 +112,7 @@ class Row:
             self.transcript.append(token)
 
     def weigh(self, banned: Collection[int] = (), *, decisive: bool = False) -> Flow[Step]:
-        """The next token's logits after all methods, in a fixed order: passes, bans, contrast, rescaling."""
+        """The next token's logits after all methods, in a fixed order: passes, bans, grammar, contrast, rescaling."""
         step = Step(self, (yield from self.context.span(self.tokens)), trace={} if self.options.trace else None)
         for steering in self._steerings:
             yield from settle(steering.prepare(step))
@@ -106,6 +122,8 @@ class Row:
             step.logits = penalise_repeats(step.logits, self.prompt.tokens + self.tokens, self.model.repetition_penalty)
         if banned:
             step.logits = step.logits.index_fill(0, torch.tensor([*banned], device=step.logits.device), -torch.inf)
+        if self._grammar:
+            step.logits = self._grammar.apply(self.tokens, step.logits)
         for steering in self._steerings:
             yield from settle(steering.contrast(step))
         rescalers = [steering for steering in self._steerings if type(steering).rescale is not Steering.rescale]
@@ -116,6 +134,12 @@ class Row:
 
     def advance(self, banned: Collection[int] = ()) -> Flow[bool]:
         """Adds one token, or returns False where the model ends its answer."""
+        if self._grammar and not self.options.trace:  # what the grammar dictates needs no logits
+            if self._grammar.is_complete(self.tokens):
+                return False
+            if (forced := self._grammar.forced(self.tokens)) is not None:
+                self.transcript.append(forced)
+                return True
         step = yield from self.weigh(banned, decisive=True)
         token = self.pick(step.logits)
         if not step.logits[token].isfinite():
@@ -130,6 +154,19 @@ class Row:
             }
         self.transcript.append(token)
         return True
+
+    def log_probabilities(self, count: int, top: int) -> Flow[list[TokenChance]]:
+        """The model's own chance of each of the first `count` tokens, before any method, with its `top` rivals."""
+        chances = []
+        for start in range(0, count, _SCORED_AT_ONCE):
+            tokens = self.tokens[start : min(count, start + _SCORED_AT_ONCE)]
+            span = yield from self.context.span(self.tokens[:start])
+            span.tokens, span.outputs, span.keep = span.tokens + tokens[:-1], len(tokens), False
+            yield [span]
+            for token, logs in zip(tokens, span.logits.log_softmax(-1).cpu(), strict=True):
+                rivals = {rival: float(logs[rival]) for rival in logs.topk(top).indices.tolist()}
+                chances.append(TokenChance(token, float(logs[token]), rivals))
+        return chances
 
     def noise(self, logits: Tensor) -> Tensor | None:
         """What sampling will add to this step's logits; None when decoding greedily."""

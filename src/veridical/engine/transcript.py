@@ -1,11 +1,16 @@
 """Generated tokens and their text, which grow and rewind together."""
 
+import json
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 _LONGEST_CHARACTER = 4  # in byte tokens
+END_OF_STRING = "\ufdd1"  # a Unicode noncharacter
+_JSON_CHARACTERS = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|(?:\\u[0-9a-fA-F]{4}){2})*')
+_CUT_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?")
 
 
 class Transcript:
@@ -54,6 +59,13 @@ class Outlet:
         if piece := text[self.released : length] if self.released else text[:length].lstrip():
             self.released = length
             yield piece
+
+
+def unquote(text: str) -> str:
+    """What the inside of a JSON string says so far. Where the string closes, or breaks, stands `END_OF_STRING`."""
+    end = match.end() if (match := _JSON_CHARACTERS.match(text)) else 0
+    said = json.loads(f'"{text[:end]}"', strict=False)
+    return said if end == len(text) else said + (_INCOMPLETE if _CUT_ESCAPE.fullmatch(text, end) else END_OF_STRING)
 
 
 def find_stop(text: str, stops: Sequence[str], start: int = 0) -> int | None:

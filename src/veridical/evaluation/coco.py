@@ -33,6 +33,7 @@ class CocoImage:
     height: int
     instances: list[Instance] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
+    complete: set[str] | None = None  # the classes that are labelled in full, where LVIS's fields say that not all are
 
     @property
     def categories(self) -> set[str]:
@@ -50,6 +51,9 @@ class Coco:
         self._by_name: dict[str, list[CocoImage]] = {}
         for image in self.images.values():
             self._by_name.setdefault(image_key(image.file_name), []).append(image)
+
+    def lists(self, photo: Path) -> bool:
+        return image_key(photo) in self._by_name
 
     def find(self, name: str | int | Path) -> CocoImage:
         """The image with this id, file name or path."""
@@ -94,7 +98,12 @@ def read_coco(data: Iterable[str | Path]) -> Coco:
 def _add_instances(path: Path, document: dict[str, Any], images: dict[str, CocoImage]) -> list[str]:
     names = {plain_id(category["id"]): category["name"] for category in document["categories"]}
     for entry in document["images"]:
-        image = CocoImage(plain_id(entry["id"]), entry["file_name"], entry.get("width", 0), entry.get("height", 0))
+        image = CocoImage(
+            plain_id(entry["id"]),
+            entry.get("file_name") or entry["coco_url"],
+            entry.get("width", 0),
+            entry.get("height", 0),
+        )
         if image_key(images.get(image.id, image).file_name) != image_key(image.file_name):
             raise VeridicalError(f"{path} reuses the image id {image.id}; give --data the files of one split")
         images[image.id] = image
@@ -105,4 +114,12 @@ def _add_instances(path: Path, document: dict[str, Any], images: dict[str, CocoI
             area, crowd = note.get("area", width * height), bool(note.get("iscrowd"))
             instance = Instance(names[plain_id(note["category_id"])], box, area, crowd)
             images[plain_id(note["image_id"])].instances.append(instance)
+    for entry in document["images"]:
+        if "neg_category_ids" in entry:
+            absent, partial = (
+                {names[plain_id(n)] for n in entry.get(f"{kind}_category_ids", ())}
+                for kind in ("neg", "not_exhaustive")
+            )
+            image = images[plain_id(entry["id"])]
+            image.complete = (image.categories | absent) - partial
     return list(names.values())

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import ExitStack
+import shutil
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,12 +36,8 @@ class Journal:
         target = self.path.resolve()
         if target.exists() and not target.is_file():
             raise VeridicalError(f"{self.path} is not an ordinary file; give the name of a file to write")
-        target.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            try:
-                stack.enter_context(FileLock(target.with_name(f".{target.name}.lock"), timeout=0))
-            except Timeout:
-                raise VeridicalError(f"another run is writing {self.path}; wait, or choose another output") from None
+            stack.enter_context(_locked(self.path))
             self._resume()
             self._file = stack.enter_context(target.open("ab", buffering=0))
             self._held = stack.pop_all()
@@ -119,6 +116,36 @@ class Journal:
                         f"{self.path}, line {number}: not a record of this run; remove it, or choose another output"
                     )
                 yield line, record if whole else None
+
+
+@contextmanager
+def claim_folder(
+    folder: Path, name: str, settings: Mapping[str, Any], key: str, written: Sequence[str], *, overwrite: bool = False
+) -> Iterator[Journal]:
+    """The journal `name` of a job that also writes the files or folders `written`. `overwrite` starts it afresh."""
+    if folder.exists() and not folder.is_dir():
+        raise VeridicalError(f"{folder} is a file; give --out a folder.")
+    present = [folder / entry for entry in written if os.path.lexists(folder / entry)]
+    if present and not overwrite and read_settings(folder / name) is None:
+        raise VeridicalError(f"{present[0]} is not from an earlier run; add --overwrite, or choose another --out.")
+    if overwrite:
+        with _locked(folder / name):
+            for path in [*present, folder / name]:
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+    with Journal(folder / name, settings, key=key) as journal:
+        yield journal
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(target.with_name(f".{target.name}.lock"), timeout=0).acquire()
+    except Timeout:
+        raise VeridicalError(f"another run is writing {path}; wait, or choose another output") from None
+    with lock:
+        yield
 
 
 def read_settings(path: str | Path) -> Record | None:

@@ -59,7 +59,7 @@ class Draft:
         before = list(row.tokens)
         row.rewind(row.transcript.tokens_before(same))
         kept = len(row.tokens)
-        row.extend(row.model.tokenize(wanted[len(self.text) :]))
+        row.extend(row.tokenize(wanted[len(self.text) :]))
         if len(row.tokens) > row.max_tokens:
             row.rewind(kept)
             row.extend(before[kept:])

@@ -49,9 +49,10 @@ class Grounded(Driver):
         return Judge(row, sight, rule, looks_closer=self.look_closer)
 
     def drive(self, row: Row) -> Flow[Answer]:
-        *earlier, last = row.prompt.turns
+        *earlier, last = row.turns
         question = last.text
         form = conversation_form([turn.text for turn in earlier if turn.role != "assistant"], question)
+        form = "structured" if row.options.grammar else form
         if not row.photos or form == "creative":
             return (yield from write(row))
         if (judge := None if form == "reading" else (yield from self.judge(row))) is None:

@@ -22,7 +22,7 @@ def decline(judge: Judge, limits: Limits, question: str) -> Flow[Answer | None]:
     thing = min(absent, key=lambda thing: (thing.category != "thing", -risks[thing]))
     missing = f"are no {pluralize(thing.thing)}" if thing.plural else f"is no {thing.thing}"
     text = f"There {missing} in the image{'s' * (len(row.photos) > 1)}."
-    tokens = row.model.tokenize(text[: find_stop(text, row.options.stop)].rstrip())
+    tokens = row.tokenize(text[: find_stop(text, row.options.stop)].rstrip())
     row.extend(tokens[: row.max_tokens])
     text = row.transcript.text.strip()
     yield text

@@ -193,7 +193,7 @@ class Repair:
         if not draft.accepted:
             self.removed.clear()
             draft.row.rewind(0)
-            draft.row.extend(draft.row.model.tokenize(self.first_try)[: draft.row.max_tokens])
+            draft.row.extend(draft.row.tokenize(self.first_try)[: draft.row.max_tokens])
             draft.accepted = len(draft.text)
         self.shown = draft.accepted
 

@@ -84,7 +84,8 @@ class _FirstStep(Method):
     step: Step | None = None
 
     def contrast(self, step: Step) -> None:
-        self.step = self.step or step
+        if not step.row.tokens:  # an adapter's answer is a row of its own, after its reasoning
+            self.step = step
 
     def margin(self) -> Record:
         step, self.step = self.step, None  # the step leads back here, and the cycle would keep its photo alive

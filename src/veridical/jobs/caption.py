@@ -12,10 +12,9 @@ from veridical.engine.row import Options
 from veridical.engine.spans import Flow
 from veridical.errors import VeridicalError
 from veridical.files.photos import find_photos
-from veridical.files.tables import read_located_rows
+from veridical.files.tables import IMAGE_ALIASES, read_located_rows
 
 TABLE_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
-IMAGE_ALIASES = dict.fromkeys(("file_name", "filename", "file", "path", "image_path", "photo"), "image")
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,9 +16,9 @@ from veridical.engine.spans import Flow
 from veridical.errors import ImageError, VeridicalError
 from veridical.evaluation.benchmark import image_key
 from veridical.files.photos import Photo, find_photos, open_photo
-from veridical.files.tables import read_located_rows
+from veridical.files.tables import IMAGE_ALIASES, read_located_rows
 from veridical.grounding.grounded import MAX_TEXT_CHARACTERS
-from veridical.jobs.caption import IMAGE_ALIASES, row_key
+from veridical.jobs.caption import row_key
 from veridical.records import Answer, Failure
 from veridical.report.check_page import render
 from veridical.report.html import PICTURE_SIDE

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -22,14 +22,13 @@ from veridical.files.atomic import write_text
 from veridical.files.journal import Journal, read_settings
 from veridical.jobs.answering import IMAGES_IN_A_BATCH, Batch, Record
 from veridical.jobs.caption import row_key
+from veridical.progress import Progress, unwatched
 from veridical.report.comparison import FILE_NAMES, write_reports
 
 BASELINE = "plain"
 COOLING = 0.25
 IDS_FILE = "ids.txt"
 _LIBRARIES = ("veridical", "torch", "transformers", "tokenizers", "pillow")
-
-Watch = Callable[[Iterable[Record], str, int, int], Iterable[Record]]  # the records, a label, how many, how many done
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Evaluation:
     load: Callable[[], VLM]
     settings: Mapping[str, Any]  # all else that decides the answers, such as the model's name
     batch_size: int = IMAGES_IN_A_BATCH
-    watch: Watch = lambda records, *_: records
+    watch: Progress = unwatched
     errors: list[str] = field(default_factory=list)
     _batch: Batch | None = field(default=None, init=False)
 

@@ -11,19 +11,13 @@ from veridical.errors import VeridicalError
 from veridical.files.atomic import digest, write_text
 from veridical.files.journal import Journal
 from veridical.files.tables import write_csv
-from veridical.records import FORMAT_VERSION
 
 
-def model_settings(model: str, dtype: str, detail: str) -> dict[str, Any]:
-    name = str(Path(model).resolve()) if Path(model).is_dir() else model
-    return {"record_version": FORMAT_VERSION, "model": name, "dtype": dtype, "detail": detail}
-
-
-def run_settings(model: str, dtype: str, detail: str, keywords: Generation) -> dict[str, Any]:
-    """All that decides the answers, with each method's defaults written out."""
+def decoding_settings(keywords: Generation) -> dict[str, Any]:
+    """All besides the model that decides the answers, with each method's defaults written out."""
     options = make_options(**keywords)
     decoding = {"methods": describe(options.methods), "max_tokens": options.max_tokens, "stop": options.stop}
-    return model_settings(model, dtype, detail) | decoding | asdict(options.sampling)
+    return decoding | asdict(options.sampling)
 
 
 class Output:

@@ -26,10 +26,10 @@ class Packed(Protocol):
 
 
 class StockBlock:
-    def __init__(self, layer: Any, index: int, pack: bool) -> None:
+    def __init__(self, layer: Any, index: int, pack: bool, learning: bool = False) -> None:
         AttentionInterface.register(_ENGINE_ATTENTION, _hand_to_engine)
         self.index = index
-        self.layer = accelerated(layer, pack=pack)
+        self.layer = accelerated(layer, pack=pack, learning=learning)
         self.layer.self_attn.config = with_attention(layer.self_attn.config, _ENGINE_ATTENTION)
         self.mlp = self.layer.mlp.forward
 

@@ -11,17 +11,24 @@ from veridical.errors import VeridicalError, first_line
 
 
 @contextmanager
-def loading(name: str | Path) -> Iterator[None]:
+def quietly() -> Iterator[None]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     hook = logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
     try:
         yield
-    except (OSError, ValueError) as error:
-        raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
     finally:
         logging.set_verbosity(verbosity)
         logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
+    except (OSError, ValueError) as error:
+        raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
 
 
 def _cause(name: str | Path, error: Exception) -> str:

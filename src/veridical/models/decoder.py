@@ -34,7 +34,9 @@ def check_decoder(model_type: str, config: Any) -> None:
 
 
 class Decoder:
-    def __init__(self, stock: Any, head: torch.nn.Module, *, pack: bool, lean: bool = True) -> None:
+    def __init__(
+        self, stock: Any, head: torch.nn.Module, *, pack: bool, lean: bool = True, learning: bool = False
+    ) -> None:
         config = stock.config
         self.heads: int = config.num_attention_heads
         self.kv_heads: int = config.num_key_value_heads
@@ -48,7 +50,10 @@ class Decoder:
 
         lean = lean and all(LeanBlock.fits(layer, config) for layer in stock.layers)
         self._block = LeanBlock if lean else StockBlock
-        self.blocks = [self._block(layer, index, pack) for index, layer in enumerate(stock.layers)]
+        self.blocks = [
+            LeanBlock(layer, index, pack) if lean else StockBlock(layer, index, pack, learning)
+            for index, layer in enumerate(stock.layers)
+        ]
 
         window = getattr(config, "sliding_window", None)
         every_layer = "sliding_attention" if window else "full_attention"

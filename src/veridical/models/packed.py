@@ -82,8 +82,10 @@ def worth_packing(module: nn.Module) -> bool:
     )
 
 
-def accelerated(module: M, *, pack: bool | None = None) -> M:
-    """A twin of `module` for inference, which may be rearranged freely."""
+def accelerated(module: M, *, pack: bool | None = None, learning: bool = False) -> M:
+    """A twin of `module`, which may be rearranged freely. It is frozen, but for an adapter that is `learning`."""
+    if learning and isinstance(module, nn.ModuleDict):  # peft keeps its matrices and its dropout in these
+        return module
     if pack is None:
         pack = worth_packing(module)
     if pack and type(module) is nn.Linear:
@@ -96,7 +98,8 @@ def accelerated(module: M, *, pack: bool | None = None) -> M:
     vars(twin).update({name: copy.copy(part) for name, part in vars(module).items() if isinstance(part, dict | set)})
     twin._parameters = {name: _frozen(weight) for name, weight in module._parameters.items()}
     twin._modules = {
-        name: None if child is None else accelerated(child, pack=pack) for name, child in module._modules.items()
+        name: None if child is None else accelerated(child, pack=pack, learning=learning)
+        for name, child in module._modules.items()
     }
     if pack:
         _tune_encoder(twin)

@@ -24,6 +24,14 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class ReplyFrame:
+    """What the chat template puts around a reply."""
+
+    lead: str
+    end: int
+
+
+@dataclass(frozen=True)
 class Features:
     """What the vision tower gives for a prompt's image tokens, each [image tokens, hidden]."""
 
@@ -52,6 +60,7 @@ class Prompt:
     image_key: int  # negative; equal where the image tokens carry the same features
     grid: list[tuple[int, ...]] | None = None  # each token's (time, row, column), where positions have axes
     two_way_images: bool = False  # an image's tokens all see one another
+    reply: tuple[int, ...] = ()  # the last of `tokens`, where the model has begun its reply
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -77,6 +86,14 @@ class Prompt:
         if index < len(self):
             return self.grid[index]
         return tuple(axis + index - len(self) + 1 for axis in self.grid[-1])
+
+    def continued(self, reply: Sequence[int]) -> "Prompt":
+        """The same prompt, with the beginning of its reply."""
+        if self.reply or not reply:
+            return self
+        grid = self.grid and [*map(self.position, range(len(self) + len(reply)))]
+        is_image = self.is_image + [False] * len(reply)
+        return replace(self, tokens=[*self.tokens, *reply], is_image=is_image, grid=grid, reply=tuple(reply))
 
     def with_pixels(self, change: Callable[[Tensor], Tensor], label: str) -> "Prompt":
         """The same prompt about altered pixels. Equal labels must mean equal changes."""

@@ -5,19 +5,22 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import torch
 from transformers import AutoConfig, AutoProcessor, BatchFeature
 
-from veridical.errors import ImageError, VeridicalError, first_line
+from veridical.errors import ImageError, PromptTooLongError, VeridicalError, first_line
 from veridical.files.photos import Photo
+from veridical.models.adapters import merged
 from veridical.models.checkpoints import loading
 from veridical.models.decoder import Decoder, check_decoder
 from veridical.models.families import family_of
 from veridical.models.literal import LiteralText
 from veridical.models.packed import worth_packing
-from veridical.models.prompt import Album, Detail, Features, Prompt, Turn, image_key
+from veridical.models.prompt import Album, Detail, Features, Prompt, ReplyFrame, Turn, image_key
 
 T = TypeVar("T")
 
@@ -26,11 +29,14 @@ _RECENT_ALBUMS = 8
 _LEAD = "0"  # tokenizers seldom join a digit to what follows
 
 
-def load_checkpoint(name: str, device: torch.device, dtype: torch.dtype) -> tuple[Any, Any]:
+def load_checkpoint(
+    name: str, device: torch.device, dtype: torch.dtype, adapter: str | Path | None = None
+) -> tuple[Any, Any]:
     with loading(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         _check_config(config)
         model = family_of(config.model_type).load(name, dtype)
+        model = merged(model, adapter) if adapter else model
         return model.to(device), AutoProcessor.from_pretrained(name, trust_remote_code=False)
 
 
@@ -47,12 +53,14 @@ def _check_config(config: Any) -> None:
 
 
 class VisionLanguageModel:
-    def __init__(self, model: Any, processor: Any, *, lean: bool = True) -> None:
+    def __init__(self, model: Any, processor: Any, *, lean: bool = True, learning: bool = False) -> None:
         _check_config(model.config)
         pack = worth_packing(model)
         self.name: str = model.name_or_path
         self.family = family_of(model.config.model_type)(model, processor, pack=pack)
-        self.decoder = Decoder(model.get_decoder(), model.get_output_embeddings(), pack=pack, lean=lean)
+        self.decoder = Decoder(
+            model.get_decoder(), model.get_output_embeddings(), pack=pack, lean=lean, learning=learning
+        )
         self.tokenizer = processor.tokenizer
         self._literal = LiteralText(processor)
 
@@ -87,7 +95,7 @@ class VisionLanguageModel:
             inputs = self._literal.unescape(family.tokenize(processor, escaped, images, options))
         tokens = inputs["input_ids"][0].tolist()
         if len(tokens) >= self.decoder.context_limit:
-            raise VeridicalError(
+            raise PromptTooLongError(
                 f"The prompt takes {len(tokens):,} tokens and the model holds {self.decoder.context_limit:,}; "
                 "shorten it, or lower the detail."
             )
@@ -111,6 +119,12 @@ class VisionLanguageModel:
             inputs = BatchFeature(prompt.inputs).to(device=self.decoder.device, dtype=self.decoder.dtype)
             known[prompt.image_key] = self.family.encode(dict(inputs))
         return known[prompt.image_key]
+
+    @cached_property
+    def reply_frame(self) -> ReplyFrame:
+        lead, tail = self.family.around_reply()
+        ends = [token for token in self.tokenizer.encode(tail, add_special_tokens=False) if token in self.end_tokens]
+        return ReplyFrame(lead, ends[0] if ends else self.tokenizer.eos_token_id)
 
     def tokenize(self, text: str) -> list[int]:
         """Text as it would follow other text: with no start token, and no space put before it."""

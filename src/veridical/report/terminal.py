@@ -40,3 +40,13 @@ def doubts(answer: Answer) -> Text:
         reason = removal.because if removal.risk is None else f"{removal.because}, {removal.risk:.0%}"
         lines.append(Text(printable(f"removed: {shorten(removal.text, _SHOWN, placeholder='...')} ({reason})"), "dim"))
     return Text("\n").join(lines)
+
+
+def reasoning_lines(answer: Answer) -> list[str]:
+    """What an adapter worked out, field by field."""
+    lines = []
+    for name, value in (answer.reasoning or {}).items():
+        items = value if isinstance(value, list) else [value]
+        lines.append(f"{name.replace('_', ' ').capitalize()}:")
+        lines += [f"  {' '.join(map(str, item)) if isinstance(item, list) else item}" for item in items]
+    return [*map(printable, lines)] or ["There is no reasoning: only an adapter gives any, and only for questions."]

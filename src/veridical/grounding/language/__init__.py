@@ -2,7 +2,7 @@
 
 from veridical.grounding.language.assertions import Assertion, find_assertions, thing_named
 from veridical.grounding.language.colors import COLORS
-from veridical.grounding.language.forms import conversation_form, request_form
+from veridical.grounding.language.forms import conversation_form, is_question, request_form
 from veridical.grounding.language.inflection import pluralize, with_article
 from veridical.grounding.language.mending import mend
 from veridical.grounding.language.presumptions import asked_about, presumed
@@ -16,6 +16,7 @@ __all__ = [
     "conversation_form",
     "find_assertions",
     "first_sentence_end",
+    "is_question",
     "mend",
     "pluralize",
     "presumed",

@@ -77,6 +77,12 @@ def request_form(prompt: str) -> Form:
     return next(chosen, "question" if words else "description")
 
 
+def is_question(prompt: str) -> bool:
+    """Whether a short answer is wanted, and no description, story, list or transcript."""
+    form = request_form(prompt)
+    return form == "question" or ("?" in prompt and form in ("short", "reading") and not asks_for_the_whole(prompt))
+
+
 def conversation_form(earlier: Sequence[str], prompt: str) -> Form:
     """A story, or a demand for JSON, goes on through later questions."""
     form = request_form(prompt)

@@ -1,6 +1,7 @@
 """The path that most families share: image features replace placeholder tokens in front of a stock decoder."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, NoReturn
 
 import torch
@@ -14,6 +15,7 @@ from veridical.models.prompt import Detail, Features, Turn
 
 # `auto` detail gives an image at most this many tiles along a side, and only tiles that its own pixels fill.
 TILES_ACROSS = 2
+_REPLY = "REPLY"
 
 
 class Family:
@@ -58,6 +60,16 @@ class Family:
             return_tensors="pt",
             processor_kwargs={"images": images, **options},
         )
+
+    def around_reply(self) -> tuple[str, str]:
+        """The text between the prompt and a reply, and the text after it."""
+        if (template := chat_template(self.processor)) is None:
+            raise VeridicalError(f"This {self.config.model_type} model has no chat template; use its instruct version.")
+        render = partial(self.processor.apply_chat_template, chat_template=template, tokenize=False)
+        turns = [{"role": role, "content": [_content(text)]} for role, text in (("user", "?"), ("assistant", _REPLY))]
+        before, _, after = render(turns).partition(_REPLY)
+        lead = before.removeprefix(render(turns[:1], add_generation_prompt=True))
+        return lead if lead.isspace() else "", after
 
     def grid(self, inputs: dict[str, Tensor]) -> list[tuple[int, ...]] | None:
         """Each token's position, where that is more than its index."""
