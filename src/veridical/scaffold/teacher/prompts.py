@@ -28,8 +28,10 @@ def write_questions(count: int) -> str:
 
 
 def answer_blind(question: str) -> str:
-    return f'Task: guess.\nThis is about a photo that you cannot see. Give your best guess.\n'
- f'{question}\n{_JSON}{{"answer": "..."}}'
+    return (
+        "Task: guess.\nThis is about a photo that you cannot see. Give your best guess.\n"
+        f'{question}\n{_JSON}{{"answer": "..."}}'
+    )
 
 
 def compare(question: str, reference: str, reply: str) -> str:
