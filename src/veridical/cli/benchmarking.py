@@ -3,8 +3,8 @@
 import json
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from veridical.evaluation.protocols import Protocol
     from veridical.evaluation.selection import Selection
     from veridical.jobs.evaluate import Evaluation
+    from veridical.jobs.workers import Workers
 
 BenchmarkName = Annotated[str, typer.Argument(help="chair, pope, amber, mme, mmhal or pairwise.")]
 
@@ -70,21 +71,21 @@ class Benchmarking:
         rules = self.rules if only_captions(found.items) else replace(self.rules, prompt=self.prompt)
         return (found.listed_in(ids) if ids else found).worded(rules)
 
-    def evaluation(self, name: str, loading: Loading) -> "Evaluation":
+    def evaluation(self, name: str, loading: Loading, workers: "Workers | None" = None) -> "Evaluation":
         from veridical.chat import Chat
         from veridical.cli.progress import with_progress
         from veridical.evaluation.benchmark import open_benchmark
         from veridical.jobs.answering import IMAGES_IN_A_BATCH
         from veridical.jobs.evaluate import Evaluation
-        from veridical.models.hardware import choose_device, choose_dtype
+        from veridical.jobs.workers import OneWorker
 
         judge = Chat(self.judge, self.judge_url) if self.judge else None
         options = {"images": self.images, "judge": judge, "split": self.split, "lenient": self.lenient}
         benchmark = open_benchmark(name, self.data, **options)
-        device = choose_device(loading.device)
-        dtype = str(choose_dtype(loading.dtype, device)).removeprefix("torch.")
-        settings = loading.settings() | {"dtype": dtype, "device": device.type, "prompt": self.prompt}
-        return Evaluation(benchmark, cache(loading.load), settings, self.batch_size or IMAGES_IN_A_BATCH, with_progress)
+        workers = workers or OneWorker(asdict(loading))
+        device, dtype = workers.hardware()
+        settings = loading.settings() | {"dtype": dtype, "device": device, "prompt": self.prompt}
+        return Evaluation(benchmark, workers, settings, self.batch_size or IMAGES_IN_A_BATCH, with_progress)
 
 
 def show(comparison: Mapping[str, Any], as_json: bool) -> None:

@@ -1,11 +1,13 @@
 """`veridical caption`: many photos, into a file that a later run can finish."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from veridical.cli.options import BatchSize, Generating, Loading, Overwrite, with_groups
+from veridical.cli.scaling import Scaling
 from veridical.records import DEFAULT_PROMPT
 
 
@@ -20,8 +22,10 @@ def caption(
     *,
     loading: Loading,
     generating: Generating,
+    scaling: Scaling,
 ) -> None:
     """Caption photos and folders."""
+    from veridical.api import make_options
     from veridical.cli.progress import conclude, with_progress
     from veridical.jobs.caption import caption_all, list_tasks
     from veridical.jobs.output import Output, decoding_settings
@@ -30,13 +34,16 @@ def caption(
     tasks = list_tasks(paths, prompt)
     keywords = generating.keywords()
     settings = loading.settings() | decoding_settings(keywords) | {"prompt": prompt}
-    with Output(out, settings, key=tasks[0].key_field, overwrite=overwrite) as output:
+    with (
+        Output(out, settings, key=tasks[0].key_field, overwrite=overwrite) as output,
+        scaling.open(loading, batch_size) as workers,
+    ):
         pending = [task for task in tasks if task.key not in output.journal]
         sidecars = Sidecars([task.image for task in tasks], overwrite=overwrite) if sidecar else None
         if sidecars:
             sidecars.check(task.image for task in pending)
             sidecars.catch_up(output.journal.records())
-        records = caption_all(loading.load(batch_size), pending, keywords) if pending else ()
+        records = workers.run(partial(caption_all, options=make_options(**keywords)), pending)
         for record in with_progress(records, "Captioning", len(tasks), len(tasks) - len(pending)):
             output.add(record)
             if sidecars:

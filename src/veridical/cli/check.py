@@ -1,12 +1,14 @@
 """`veridical check`: the claims of any text about a photo, each with its risk."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from veridical.cli.options import AsJson, BatchSize, Loading, Overwrite, Settings, parse_settings, with_groups
+from veridical.cli.scaling import Scaling
 from veridical.cli.showing import Html, check_inputs, write_page
 from veridical.errors import VeridicalError
 
@@ -25,13 +27,16 @@ def check(
     batch_size: BatchSize = None,
     *,
     loading: Loading,
+    scaling: Scaling,
 ) -> None:
     """Mark what a text claims about a photo, or do so for a table of captions."""
     given = parse_settings(settings)
     if image and text is not None and not (captions or images or out):
+        if scaling.ray is not None:
+            raise VeridicalError("--ray is for a table of captions; leave it out, or give --captions FILE.")
         _check_one(image, text, given, loading, as_json, html, overwrite)
     elif captions and out and not image:
-        _check_table(captions, images or captions.parent, out, given, loading, batch_size, html, overwrite)
+        _check_table(captions, images or captions.parent, out, given, loading, scaling, batch_size, html, overwrite)
     else:
         raise VeridicalError("Give either IMAGE and TEXT, or --captions FILE with --out FILE.")
 
@@ -66,6 +71,7 @@ def _check_table(
     out: Path,
     settings: dict[str, str],
     loading: Loading,
+    scaling: Scaling,
     batch_size: int | None,
     html: Path | None,
     overwrite: bool,
@@ -79,11 +85,11 @@ def _check_table(
 
     texts = read_texts(table, folder)
     run = loading.settings() | {"check": describe(resolve("grounded", settings)), "images": str(folder.resolve())}
-    with Output(out, run, key="key", overwrite=overwrite) as output:
+    with Output(out, run, key="key", overwrite=overwrite) as output, scaling.open(loading, batch_size) as workers:
         if html and html.exists() and not overwrite and not (len(output.journal) and is_ours(html)):
             raise VeridicalError(f"{html} already exists; add --overwrite, or choose another --html.")
         pending = [text for text in texts if text.key not in output.journal]
-        records = check_all(loading.load(batch_size), pending, settings) if pending else ()
+        records = workers.run(partial(check_all, settings=settings), pending, ordered=True)
         for record in with_progress(records, "Checking", len(texts), len(texts) - len(pending)):
             output.add(record)
         if html:

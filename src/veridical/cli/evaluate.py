@@ -7,6 +7,7 @@ import typer
 
 from veridical.cli.benchmarking import Benchmarking, BenchmarkName, show
 from veridical.cli.options import AsJson, Loading, with_groups
+from veridical.cli.scaling import Scaling
 
 
 @with_groups
@@ -20,6 +21,7 @@ def evaluate(
     *,
     run: Benchmarking,
     loading: Loading,
+    scaling: Scaling,
 ) -> None:
     """Compare methods with plain greedy decoding, and with the cheap tricks that mimic a gain."""
     from veridical.cli.progress import conclude
@@ -27,15 +29,16 @@ def evaluate(
     from veridical.jobs.evaluate import plan_arms
 
     arms = plan_arms(run.methods(methods), run.sampling(), cooling)
-    evaluation = run.evaluation(benchmark, loading)
-    found = run.select(evaluation.benchmark, run.images, run.ids)
-    everything = evaluation.benchmark.items()
-    drawn = run.rules.images if only_captions(everything) else None
-    selection = found.draw(limit or (None if run.ids else drawn), run.rules.seed)
-    notes = []
-    if len(selection.images) < (full := drawn or len({item.image for item in everything})):
-        source = "the protocol's" if drawn else "the data's"
-        notes.append(f"This run covers {len(selection.images):,} images, of {source} {full:,}.")
-    comparison = evaluation.report(arms, selection, out, notes)
+    with scaling.open(loading) as workers:
+        evaluation = run.evaluation(benchmark, loading, workers)
+        found = run.select(evaluation.benchmark, run.images, run.ids)
+        everything = evaluation.benchmark.items()
+        drawn = run.rules.images if only_captions(everything) else None
+        selection = found.draw(limit or (None if run.ids else drawn), run.rules.seed)
+        notes = []
+        if len(selection.images) < (full := drawn or len({item.image for item in everything})):
+            source = "the protocol's" if drawn else "the data's"
+            notes.append(f"This run covers {len(selection.images):,} images, of {source} {full:,}.")
+        comparison = evaluation.report(arms, selection, out, notes)
     show(comparison, as_json)
     conclude(len(comparison["images"]), evaluation.errors, out)

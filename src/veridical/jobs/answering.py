@@ -3,10 +3,10 @@
 import copy
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from veridical.api import VLM
 from veridical.engine.method import Method, Step
@@ -16,10 +16,9 @@ from veridical.engine.spans import Background, Flow
 from veridical.errors import ImageError
 from veridical.evaluation.benchmark import Item
 from veridical.evaluation.selection import Selection
+from veridical.jobs.workers import Record
 from veridical.models.prompt import Prompt, Turn
 from veridical.records import Answer
-
-Record = dict[str, Any]
 
 IMAGES_IN_A_BATCH = 32
 _WARM_UP_TOKENS = 2
@@ -76,6 +75,36 @@ class Batch:
         except ImageError as error:
             return named | {"error": str(error)}
         return named | result.to_dict() | named | {"asked": item.prompt, "latency": result.seconds} | first.margin()
+
+
+@dataclass(frozen=True)
+class Share:
+    """The items of one batch, and the arms that have yet to answer them."""
+
+    selection: Selection
+    arms: Mapping[str, Options]
+
+    @property
+    def photos(self) -> Iterable[Path]:
+        return self.selection.photos.values()
+
+
+class Answering:
+    """A job that gives {"arm": its name, "answer": a record}. It keeps the last batch, which `tune` asks again."""
+
+    def __init__(self) -> None:
+        self._batch: Batch | None = None
+        self._warm: set[str] = set()
+
+    def __call__(self, vlm: VLM, shares: Iterable[Share]) -> Iterator[Record]:
+        for share in shares:
+            if self._batch is None or self._batch.selection != share.selection:
+                self._batch = Batch(vlm, share.selection)
+            for name, options in share.arms.items():
+                if name not in self._warm:
+                    self._batch.warm_up(options)
+                    self._warm.add(name)
+                yield from ({"arm": name, "answer": record} for record in self._batch.answer(options))
 
 
 class _FirstStep(Method):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from veridical.api import VLM, Generation, make_options, or_failure
+from veridical.api import VLM, or_failure
 from veridical.engine.row import Options
 from veridical.engine.spans import Flow
 from veridical.errors import VeridicalError
@@ -23,6 +23,10 @@ class Task:
     prompt: str
     id: Any = None  # the table's own
     from_table: bool = False  # a table may ask several things about one photo, so the photo cannot be the key
+
+    @property
+    def photos(self) -> tuple[Path]:
+        return (self.image,)
 
     @property
     def key_field(self) -> str:
@@ -54,9 +58,8 @@ def list_tasks(paths: Sequence[Path], prompt: str) -> list[Task]:
     return tasks
 
 
-def caption_all(vlm: VLM, tasks: Iterable[Task], keywords: Generation) -> Iterator[dict[str, Any]]:
+def caption_all(vlm: VLM, tasks: Iterable[Task], options: Options) -> Iterator[dict[str, Any]]:
     """Each task's record, as it finishes."""
-    options = make_options(**keywords)
     return vlm.scheduler.map((_caption(vlm, task, options) for task in tasks), ordered=False)
 
 

@@ -19,14 +19,13 @@ from veridical.files.photos import Photo, find_photos, open_photo
 from veridical.files.tables import IMAGE_ALIASES, read_located_rows
 from veridical.grounding.grounded import MAX_TEXT_CHARACTERS
 from veridical.jobs.caption import row_key
+from veridical.jobs.workers import Record
 from veridical.records import Answer, Failure
 from veridical.report.check_page import render
 from veridical.report.html import PICTURE_SIDE
 
 MOST_ON_A_PAGE = 1000
 _ALIASES = {**IMAGE_ALIASES, "image_id": "image", **dict.fromkeys(("caption", "description", "alt_text"), "text")}
-
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,10 @@ class Text:
     photo: Path
     text: str
     id: Any
+
+    @property
+    def photos(self) -> tuple[Path]:
+        return (self.photo,)
 
 
 def read_texts(table: Path, folder: Path) -> list[Text]:

@@ -2,14 +2,13 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from veridical.api import VLM
 from veridical.catalog import describe, resolve
 from veridical.engine.method import Method
 from veridical.engine.row import Options
@@ -20,8 +19,9 @@ from veridical.evaluation.compare import Run, compare
 from veridical.evaluation.selection import Selection
 from veridical.files.atomic import write_text
 from veridical.files.journal import Journal, read_settings
-from veridical.jobs.answering import IMAGES_IN_A_BATCH, Batch, Record
+from veridical.jobs.answering import IMAGES_IN_A_BATCH, Answering, Share
 from veridical.jobs.caption import row_key
+from veridical.jobs.workers import Record, Workers
 from veridical.progress import Progress, unwatched
 from veridical.report.comparison import FILE_NAMES, write_reports
 
@@ -70,15 +70,13 @@ def plan_arms(choices: Mapping[str, tuple[Method, ...]], sampling: Sampling, coo
 
 @dataclass
 class Evaluation:
-    """`load` gives the model, and is called only if something is left to answer."""
-
     benchmark: Benchmark
-    load: Callable[[], VLM]
+    workers: Workers
     settings: Mapping[str, Any]  # all else that decides the answers, such as the model's name
     batch_size: int = IMAGES_IN_A_BATCH
     watch: Progress = unwatched
     errors: list[str] = field(default_factory=list)
-    _batch: Batch | None = field(default=None, init=False)
+    _answering: Answering = field(default_factory=Answering, init=False)
 
     def report(self, arms: Sequence[Arm], selection: Selection, folder: Path, notes: Sequence[str] = ()) -> Record:
         """Answers, compares, and writes the reports."""
@@ -106,24 +104,23 @@ class Evaluation:
             return [run for arm, journal in zip(arms, journals, strict=True) for run in self._read(arm, journal)]
 
     def _answer(self, arms: Sequence[Arm], journals: Sequence[Journal], selection: Selection) -> Iterator[Record]:
-        images, warm = selection.images, set()
+        by_arm = {arm.name: journal for arm, journal in zip(arms, journals, strict=True)}
+        shares = list(self._shares(arms, by_arm, selection))
+        for result in self.workers.run(self._answering, shares, ordered=True, singly=True):
+            journal, record = by_arm[result["arm"]], result["answer"]
+            if record["id"] not in journal:
+                journal.append(record)
+                if "error" in record and record["error"] not in self.errors:
+                    self.errors.append(record["error"])
+                yield record
+
+    def _shares(self, arms: Sequence[Arm], journals: Mapping[str, Journal], selection: Selection) -> Iterator[Share]:
+        """The batches that are not finished. They are the same however many workers there are."""
+        images = selection.images
         for start in range(0, len(images), self.batch_size):
             some = selection.only(images[start : start + self.batch_size])
-            for arm, journal in zip(arms, journals, strict=True):
-                if all(item.id in journal for item in some.items):
-                    continue
-                if self._batch is None or self._batch.selection != some:
-                    self._batch = Batch(self.load(), some)
-                options = Options(arm.methods, arm.sampling)
-                if arm.name not in warm:
-                    self._batch.warm_up(options)
-                    warm.add(arm.name)
-                for record in self._batch.answer(options):
-                    if record["id"] not in journal:
-                        journal.append(record)
-                        if "error" in record and record["error"] not in self.errors:
-                            self.errors.append(record["error"])
-                        yield record
+            if behind := [arm for arm in arms if any(item.id not in journals[arm.name] for item in some.items)]:
+                yield Share(some, {arm.name: Options(arm.methods, arm.sampling) for arm in behind})
 
     def _read(self, arm: Arm, journal: Journal) -> list[Run]:
         settings = {key: value for key, value in journal.settings.items() if key != "images"}

@@ -17,8 +17,8 @@ from veridical.errors import VeridicalError
 from veridical.evaluation.scores import Scores
 from veridical.evaluation.selection import Selection
 from veridical.files.atomic import write_text
-from veridical.jobs.answering import Record
 from veridical.jobs.evaluate import Evaluation, plan_arms
+from veridical.jobs.workers import Record
 from veridical.method_files import TUNED_HEADER
 
 Space = dict[str, BaseDistribution]  # by "METHOD.KEY"

@@ -1,0 +1,1 @@
+"""Jobs on Ray Data. Ray is an extra, and only this package imports it."""
