@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from veridical.cli import ask, caption, check, data, demo, diffusion, directions, evaluate, scaffold, score, tune
+from veridical.cli import ask, caption, check, data, demo, diffusion, directions, evaluate, scaffold, score, serve, tune
+from veridical.cli.scaling import WithBareRay
 from veridical.errors import VeridicalError
 
 app = typer.Typer(
@@ -15,9 +16,10 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(ask.ask)
-app.command()(caption.caption)
-app.command()(check.check)
-app.command("eval")(evaluate.evaluate)
+app.command(cls=WithBareRay)(caption.caption)
+app.command(cls=WithBareRay)(check.check)
+app.command()(serve.serve)
+app.command("eval", cls=WithBareRay)(evaluate.evaluate)
 app.command()(score.score)
 app.command()(tune.tune)
 app.command()(directions.directions)
