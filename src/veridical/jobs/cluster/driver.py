@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -73,14 +74,15 @@ class Cluster:
         pool = ray.data.ActorPoolStrategy(
             size=min(self._placement.workers, len(parcels)), max_tasks_in_flight_per_actor=1
         )
-        return dataset.map_batches(
-            Actor,
-            fn_constructor_args=(self._loading, pack(job), Path.cwd()),
-            batch_size=1,
-            compute=pool,
-            max_restarts=_RESTARTS,
-            **self._placement.resources,
-        )
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about `max_restarts`
+            return dataset.map_batches(
+                Actor,
+                fn_constructor_args=(self._loading, pack(job), Path.cwd()),
+                batch_size=1,
+                compute=pool,
+                max_restarts=_RESTARTS,
+                **self._placement.resources,
+            )
 
     def _collect(self, dataset: ray.data.Dataset) -> Iterator[Record]:
         with _explained():
