@@ -118,7 +118,7 @@ class StreamOptions(Body):
 
 class ModelRequest(Body):
     model: str | None = None
-    settings: dict[str, Any] = Field(default_factory=dict)  # by "METHOD.KEY"
+    settings: dict[str, str | bool | int | float | None] = Field(default_factory=dict)  # by "METHOD.KEY"
 
 
 class CheckRequest(ModelRequest):

@@ -8,7 +8,7 @@ const element = (name, properties) => Object.assign(document.createElement(name)
 
 export function verdictOf(claim) {
   const risk = claim.risk === null ? "" : `, risk ${percent(claim.risk)}`;
-  return `${claim.text} (${claim.kind}): ${statusOf(claim)}${risk}`;
+  return `${statusOf(claim)}${risk}: ${claim.text} (${claim.kind})`; // a narrow screen cuts the end off
 }
 
 export class Result {
@@ -83,7 +83,8 @@ export class Result {
   }
 
   #mark(piece, claim) {
-    const mark = element("mark", { textContent: piece, className: statusOf(claim), title: verdictOf(claim), tabIndex: 0 });
+    const mark = element("mark", { className: statusOf(claim), title: verdictOf(claim), tabIndex: 0 });
+    mark.append(piece);
     for (const event of ["pointerenter", "focus"]) mark.addEventListener(event, () => this.onPoint(claim, mark));
     return mark;
   }
