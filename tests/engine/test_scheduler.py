@@ -118,7 +118,7 @@ def test_questions_about_one_photo_encode_it_once(wrap, load_stock, monkeypatch)
     flows = (vlm.request(tiny.photo(0), text, make_options(**PLAIN, trace=True)) for text in questions)
     for text, answer in zip(questions, vlm.scheduler.map(flows), strict=True):
         assert ids(answer) == stock_tokens(*load_stock("idefics3"), [user(text, tiny.photo(0))], 20)
-    assert calls == [1]
+    assert calls == [1] * 5  # four tiles and the whole
 
 
 def test_long_prompts_long_answers_and_text_alone_equal_stock(wrap, load_stock):

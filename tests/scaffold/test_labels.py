@@ -166,17 +166,14 @@ def test_overlapping_boxes_give_no_relation_and_crowds_no_count():
 def test_derived_relations_agree_with_people(data):
     photos = [path for folder in ("fit", "eval") for path in (data / "coco" / folder).iterdir()]
     read, by_name = reader_for(data / "coco/annotations/instances_val2017.json", photos), {p.name: p for p in photos}
-    agreed = []
+    sides, agreed = {"at the left side of": "left_of", "at the right side of": "right_of", "left of": "left_of"}, []
     for row in map(json.loads, (data / "scenes/vsr_statements.jsonl").read_text().splitlines()):
-        relation = {"above": "above", "below": "below", "left of": "left_of", "right of": "right_of"}.get(
-            row["relation"]
-        )
-        if relation and row["image"] in by_name:
+        if row["relation"] in sides and row["image"] in by_name:
             kinds = read(by_name[row["image"]]).kinds
-            first, second = row["caption"][4:-1].split(f" is {row['relation']} the ")
-            if first in kinds and second in kinds and relation in kinds[first].relations_to(kinds[second]):
-                agreed.append(row["label"])
-    assert agreed and np.mean(agreed) > 0.7
+            first, second = (kinds[name] for name in row["caption"][4:-1].split(f" is {row['relation']} the "))
+            if derived := set(first.relations_to(second)) & set(sides.values()):
+                agreed.append((sides[row["relation"]] in derived) == bool(row["label"]))
+    assert agreed and all(agreed)
 
 
 def test_build_reports_and_keeps_a_users_files(command, shop, tmp_path):

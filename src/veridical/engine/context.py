@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from veridical.engine.cache import Cache, shared_length
 from veridical.engine.edits import Edit
 from veridical.engine.spans import Flow, Span, Wait, Work
-from veridical.models.prompt import Prompt
+from veridical.models.prompt import Features, Prompt
 from veridical.models.vision_language import VisionLanguageModel
 
 _CHUNK = 512  # a long prompt runs in pieces, which bounds its mask and lets other rows move
@@ -48,7 +48,17 @@ class Context:
             yield from self._fill_prompt()
         if slot.length < last:
             yield from self._fill(prompt.tokens + tail, last)
-        return Span([tail[-1] if tail else prompt.tokens[-1]], last, slot, prompt, edits=self.edits)
+        return self.last_span(tail)
+
+    def last_span(self, tail: Sequence[int]) -> Span:
+        start = len(self.prompt) + len(tail) - 1
+        return Span([tail[-1] if tail else self.prompt.tokens[-1]], start, self.slot, self.prompt, edits=self.edits)
+
+    def lengthen(self, span: Span, more: Sequence[int]) -> None:
+        """Adds tokens to the latest span, each with logits of its own."""
+        span.tokens += more
+        span.outputs += len(more)
+        self._tail += more
 
     def side_span(self, question: Prompt) -> Span | None:
         """A span that reads this slot's images in place to answer another prompt, if the two share them."""
@@ -78,7 +88,11 @@ class Context:
     def _fill(self, tokens: list[int], length: int) -> Flow[None]:
         prompt, slot = self.prompt, self.slot
         if slot.length < prompt.image_end and prompt.image_key not in prompt.album.features:
-            yield Work(lambda prompts: [self.model.encode(prompts[0])], [prompt])
+            parts = self.model.tower_parts(prompt)
+            encoded = []
+            for part in parts:  # a photo of many tiles must not hold up others' streams
+                encoded += yield Work(lambda own: [self.model.encode_part(own[0])], [part], shares_time=len(parts) > 1)
+            prompt.album.features[prompt.image_key] = Features.joined(encoded)
         while slot.length < length:
             end = min(length, slot.length + _CHUNK)
             while prompt.two_way_images and end < prompt.image_end and prompt.is_image[end]:

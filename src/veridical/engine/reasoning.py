@@ -39,6 +39,7 @@ def reason(
             pass
         if len(row.tokens) >= row.max_tokens:
             raise VeridicalError("The model's context is full before its answer; shorten the prompt.")
+        yield from row.context.span(row.tokens)  # the slot may lack dictated tokens, or hold wrong guesses
         prompt = prompt.continued(row.tokens)
         cache.remember(row.context.label, prompt.identity[: row.context.slot.length], row.context.slot)
     closer = END_OF_STRING if form.json_schema else form.closing

@@ -13,6 +13,7 @@ from veridical.engine.cache import Cache
 from veridical.engine.context import Context
 from veridical.engine.edits import Edit
 from veridical.engine.grammar import Grammar
+from veridical.engine.guessing import Lookahead
 from veridical.engine.method import Method, Steering, Step, settle
 from veridical.engine.sampling import Sampling, penalise_repeats
 from veridical.engine.spans import Flow
@@ -62,6 +63,7 @@ class Row:
         self._steerings: list[Steering] = []
         self._noise: tuple[int, Tensor | None] = (-1, None)
         self.context = self.open(prompt)
+        self._lookahead = Lookahead(self.context)
 
     @property
     def tokens(self) -> list[int]:
@@ -113,11 +115,7 @@ class Row:
 
     def weigh(self, banned: Collection[int] = (), *, decisive: bool = False) -> Flow[Step]:
         """The next token's logits after all methods, in a fixed order: passes, bans, grammar, contrast, rescaling."""
-        step = Step(self, (yield from self.context.span(self.tokens)), trace={} if self.options.trace else None)
-        for steering in self._steerings:
-            yield from settle(steering.prepare(step))
-        yield [step.span, *step.branches]
-        step.logits = step.span.logits[-1]
+        step = yield from self._run_model(may_guess=decisive)
         if self.model.repetition_penalty != 1:  # the checkpoint's own, which stock `generate` applies too
             step.logits = penalise_repeats(step.logits, self.prompt.tokens + self.tokens, self.model.repetition_penalty)
         if banned:
@@ -130,6 +128,19 @@ class Row:
         for steering in rescalers:
             step.decisive = decisive and steering is rescalers[-1] and not self.options.sampling.truncates
             yield from settle(steering.rescale(step))
+        return step
+
+    def _run_model(self, may_guess: bool) -> Flow[Step]:
+        preparing = [steering for steering in self._steerings if type(steering).prepare is not Steering.prepare]
+        trace: dict[str, Any] | None = {} if self.options.trace else None
+        if may_guess and not preparing and self.cache.slots_in_use == 1:
+            step = Step(self, (yield from self._lookahead.run(self.tokens, self.max_tokens)), trace=trace)
+        else:
+            step = Step(self, (yield from self.context.span(self.tokens)), trace=trace)
+            for steering in preparing:
+                yield from settle(steering.prepare(step))
+            yield [step.span, *step.branches]
+        step.logits = step.span.logits[-1]
         return step
 
     def advance(self, banned: Collection[int] = ()) -> Flow[bool]:

@@ -1,6 +1,7 @@
 """Runs every request on one model. Requests join and leave between passes, and each fails alone."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -13,19 +14,22 @@ import torch
 from veridical.engine.cache import Cache
 from veridical.engine.passes import run_spans
 from veridical.engine.spans import Background, Effect, Flow, Wait, Work
+from veridical.models.hardware import keep_to_one_core
 from veridical.models.vision_language import VisionLanguageModel
 
 T = TypeVar("T")
 
 _STARTING_AT_ONCE = 4  # photos being read ahead
 _TOKENS_IN_A_PASS = 2048
+_PASSES_SHARE = 0.5  # of the time that a tile took
 
 
 class Job(Generic[T]):
     """A submitted request. `pieces` collects the text that it releases."""
 
-    def __init__(self, flow: Flow[T]) -> None:
+    def __init__(self, flow: Flow[T], watched: bool) -> None:
         self.flow = flow
+        self.watched = watched  # someone waits for each token, and not just for the whole batch
         self.pieces: deque[str] = deque()
         self.outcome: Future[T] = Future()
         self.needs: Effect | Future[Any] | None = None
@@ -41,11 +45,14 @@ class Scheduler:
         self.max_rows = max_rows or (48 if model.decoder.device.type == "cpu" else 128)
         self.queued: deque[Job[Any]] = deque()
         self.running: list[Job[Any]] = []
-        self._threads = ThreadPoolExecutor(min(_STARTING_AT_ONCE, torch.get_num_threads()))
+        self._threads = ThreadPoolExecutor(
+            min(_STARTING_AT_ONCE, torch.get_num_threads()), initializer=keep_to_one_core
+        )
+        self._passes_until = 0.0
         self._lock = threading.RLock()
 
-    def submit(self, flow: Flow[T]) -> Job[T]:
-        job = Job(flow)
+    def submit(self, flow: Flow[T], *, watched: bool = True) -> Job[T]:
+        job = Job(flow, watched)
         self.queued.append(job)
         return job
 
@@ -81,7 +88,7 @@ class Scheduler:
         try:
             while True:
                 room = min(rows - sum(not job.outcome.done() for job in jobs), 4 * rows - len(jobs))
-                jobs += map(self.submit, islice(flows, room))
+                jobs += (self.submit(flow, watched=False) for flow in islice(flows, room))
                 if not jobs:
                     return
                 if ready := next((job for job in (jobs[:1] if ordered else jobs) if job.outcome.done()), None):
@@ -100,10 +107,13 @@ class Scheduler:
             for job in self._needing(Future):
                 if job.needs.done():
                     self._resume(job, job.needs.result)
-            if working := self._needing(Work):
-                function = working[0].needs.function
-                self._serve([job for job in working if job.needs.function == function], _do_work)
-            elif waiting := self._needing(list):
+            working, waiting, started = self._needing(Work), self._needing(list), time.perf_counter()
+            work = min((job.needs for job in working), key=lambda work: work.shares_time, default=None)
+            if work and not (work.shares_time and started < self._passes_until and any(j.watched for j in waiting)):
+                self._serve([job for job in working if job.needs.function == work.function], _do_work)
+                if work.shares_time:
+                    self._passes_until = started + (1 + _PASSES_SHARE) * (time.perf_counter() - started)
+            elif waiting:
                 self._run_pass(waiting)
             elif reading := self._needing(Future):
                 wait([job.needs for job in reading], timeout=0.05, return_when=FIRST_COMPLETED)

@@ -48,6 +48,7 @@ class Work:
 
     function: Callable[[Sequence[Any]], Sequence[Any]]
     items: Sequence[Any]
+    shares_time: bool = False  # one of many in a row, between which waiting users get passes
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Picks the device and dtype that are fastest on the hardware at hand."""
 
+from functools import cache
+
 import psutil
 import torch
+from threadpoolctl import ThreadpoolController
 
 from veridical.errors import VeridicalError
 
@@ -34,6 +37,17 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
 def cpu_multiplies_bfloat16() -> bool:
     """Whether the CPU has bfloat16 arithmetic. Elsewhere it is emulated, and slower than float32."""
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_to_one_core() -> None:
+    """For a helper thread. With more OpenMP threads than cores, they all sleep between operations, the model's too."""
+    torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo ours
+    _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def free_memory(device: torch.device) -> int:

@@ -38,6 +38,11 @@ class Features:
     embeddings: Tensor
     after_layers: Sequence[Tensor] = ()  # added again after the first layers (DeepStack)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Features"]) -> "Features":
+        embeddings, *after_layers = map(torch.cat, zip(*((p.embeddings, *p.after_layers) for p in parts), strict=True))
+        return cls(embeddings, after_layers)
+
 
 @dataclass(eq=False)
 class Album:

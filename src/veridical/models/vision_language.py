@@ -112,13 +112,19 @@ class VisionLanguageModel:
             two_way_images=family.two_way_images,
         )
 
-    @torch.no_grad()
     def encode(self, prompt: Prompt) -> Features:
         known = prompt.album.features
         if prompt.image_key not in known:
-            inputs = BatchFeature(prompt.inputs).to(device=self.decoder.device, dtype=self.decoder.dtype)
-            known[prompt.image_key] = self.family.encode(dict(inputs))
+            known[prompt.image_key] = Features.joined([*map(self.encode_part, self.tower_parts(prompt))])
         return known[prompt.image_key]
+
+    def tower_parts(self, prompt: Prompt) -> list[dict[str, torch.Tensor]]:
+        """On a CPU, a tile at a time stays in the processor's cache. A GPU takes all at once."""
+        return self.family.by_tile(prompt.inputs) if self.decoder.device.type == "cpu" else [prompt.inputs]
+
+    @torch.no_grad()
+    def encode_part(self, inputs: dict[str, torch.Tensor]) -> Features:
+        return self.family.encode(dict(BatchFeature(inputs).to(device=self.decoder.device, dtype=self.decoder.dtype)))
 
     @cached_property
     def reply_frame(self) -> ReplyFrame:

@@ -25,6 +25,7 @@ class Family:
     pixels_name: ClassVar[str] = "pixel_values"
     two_way_images: ClassVar[bool] = False
     features_read_the_text: ClassVar[bool] = False
+    tile_axis: ClassVar[int | None] = None  # of the pixels, where each tile gives its own run of image tokens
 
     def __init__(self, model: Any, processor: Any, *, pack: bool) -> None:
         self.config = model.config
@@ -74,6 +75,16 @@ class Family:
     def grid(self, inputs: dict[str, Tensor]) -> list[tuple[int, ...]] | None:
         """Each token's position, where that is more than its index."""
         return None
+
+    def by_tile(self, inputs: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+        """Inputs that `encode` can take apart, and whose features follow one another."""
+        if self.tile_axis is None:
+            return [inputs]
+        pixels = {name: value.split(1, self.tile_axis) for name, value in inputs.items() if name.startswith("pixel_")}
+        tokens = inputs["input_ids"][inputs["input_ids"] == self.image_token].view(len(pixels[self.pixels_name]), 1, -1)
+        return [
+            {"input_ids": own, **{name: tiles[n] for name, tiles in pixels.items()}} for n, own in enumerate(tokens)
+        ]
 
     def encode(self, inputs: dict[str, Tensor]) -> Features:
         """Runs the stock model as far as its decoder's door."""

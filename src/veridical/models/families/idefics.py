@@ -11,6 +11,7 @@ from veridical.models.prompt import Detail
 
 class Idefics(Family):
     model_types = ("idefics3", "smolvlm")
+    tile_axis = 1
 
     def image_options(self, detail: Detail, images: Sequence[Image]) -> dict[str, Any]:
         tile = self.processor.image_processor.max_image_size["longest_edge"]

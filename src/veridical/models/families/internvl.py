@@ -11,6 +11,7 @@ from veridical.models.prompt import Detail
 
 class InternVL(Family):
     model_types = ("internvl",)
+    tile_axis = 0
 
     def image_options(self, detail: Detail, images: Sequence[Image]) -> dict[str, Any]:
         across = tiles_across(images, self.processor.image_processor.size["height"], detail)

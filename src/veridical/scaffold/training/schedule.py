@@ -71,7 +71,7 @@ def plan(preset: str, questions: int, epochs: float | None = None, rate: float |
         )
         for phase in chosen
     ]
-    return Schedule(tuple(phases), _UNMASKED.get(preset, "scaffold"))
+    return Schedule(tuple(phases), _UNMASKED.get(preset, "scaffold"), dropout=Schedule.dropout * (1 - smallness))
 
 
 def _between(first: float, second: float, share: float) -> float:

@@ -13,6 +13,8 @@ from veridical.engine.cache import shared_length
 from veridical.models.vision_language import VisionLanguageModel
 from veridical.scaffold.training.examples import Example
 
+_WIDEST_BY_PRODUCTS = 512
+
 
 class Sheet:
     """Tokens after an example's last supervised one cannot change its loss, and are left out."""
@@ -47,6 +49,9 @@ class Sheet:
         self._spread = tensor([own + own[-1:] * (width - len(own)) for own in places])  # [examples, width]
         self._homes = tensor(homes)
         self._is_image = self.tokens[self._spread] == model.family.image_token
+        # A CPU's fused kernel takes several times as long on the way back, but needs no memory for the weights.
+        self._by_products = self.tokens.is_cpu and width <= _WIDEST_BY_PRODUCTS
+        self._dtype = model.decoder.dtype
         self._masks: dict[int | None, Tensor | None] = {}
 
     def attend(self, layer: int, query: Tensor, key_value: Tensor, scale: float) -> Tensor:
@@ -56,10 +61,15 @@ class Sheet:
         )
         if (window := self.windows[layer]) not in self._masks:
             self._masks[window] = self._mask(window)
-        mask = self._masks[window]
-        mixed = scaled_dot_product_attention(
-            query, *key_value.chunk(2, dim=1), mask, is_causal=mask is None, scale=scale, enable_gqa=True
-        )
+        (key, value), mask = key_value.chunk(2, dim=1), self._masks[window]
+        if self._by_products:
+            grouped = (query * scale).reshape(*key.shape[:2], -1, key.shape[3])  # [examples, kv heads, queries, width]
+            weights = ((grouped @ key.mT).view(*query.shape[:3], -1) + mask).softmax(-1)
+            mixed = (weights.view(*grouped.shape[:3], -1) @ value).view(query.shape)
+        else:
+            mixed = scaled_dot_product_attention(
+                query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=True
+            )
         return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self._homes)
 
     def edit_mlp(self, layer: int, output: Tensor) -> Tensor:
@@ -68,10 +78,11 @@ class Sheet:
     def _mask(self, window: int | None) -> Tensor | None:
         """None where it is plainly causal."""
         index = torch.arange(self._spread.shape[1], device=self._spread.device)
-        if (window is None or window >= len(index)) and not self.two_way_images:
+        if (window is None or window >= len(index)) and not self.two_way_images and not self._by_products:
             return None
         visible = (index <= index[:, None])[None]
         if self.two_way_images:
             block = torch.where(self._is_image, (~self._is_image).cumsum(1), -1 - index)
             visible = visible | (block[:, None] == block[:, :, None])
-        return (visible & (index[:, None] - index < window) if window else visible)[:, None]
+        visible = visible & (index[:, None] - index < window) if window else visible
+        return torch.where(visible, 0.0, -torch.inf).to(self._dtype)[:, None]
