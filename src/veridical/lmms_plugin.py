@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
-from lmms_eval.api.instance import Instance
+from lmms_eval.api.instance import GenerationResult, Instance
 from lmms_eval.api.model import lmms
 
 from veridical.api import load, make_options
@@ -70,6 +70,7 @@ class Chat(lmms):
         return [answer.text for answer in self._run(map(self._generate, requests), len(requests))]
 
     def loglikelihood(self, requests: Sequence[Instance]) -> list[tuple[float, bool]]:
+        """Minus the log-likelihood, since the harness picks the least; and whether greedy decoding gives the reply."""
         if not all(isinstance(method, Plain | Grounded) for method in self._options.methods):
             raise VeridicalError("A likelihood is the model's own, which no method changes; use method=plain.")
         return self._run(map(self._score, requests), len(requests))
@@ -107,7 +108,8 @@ class Chat(lmms):
         room = self._vlm.model.decoder.context_limit
         options = Options((_Dictation(str(target)),), max_tokens=room, logprobs=1)
         chances = (yield from self._respond(_user_turn(visuals, context), options)).chances or []
-        return sum(chance.logprob for chance in chances), all(chance.token in chance.rivals for chance in chances)
+        greedy = all(chance.token in chance.rivals for chance in chances)
+        return _Score((-sum(chance.logprob for chance in chances), greedy))
 
     def _respond(self, messages: Messages, options: Options) -> Flow[Answer]:
         """As `VLM.conversation`, but with images left in their places within the text."""
@@ -148,6 +150,13 @@ class _Dictation(Driver):
             raise PromptTooLongError("A question and its reply do not fit the model's context; lower the detail.")
         yield from ()
         return Answer(None, self.reply, tokens=len(row.tokens))
+
+
+class _Score(tuple[float, bool], GenerationResult):
+    """lmms-eval 0.7.3 turns a plain pair into a string and then fails on it, but passes this class's `text` on."""
+
+    def __init__(self, pair: tuple[float, bool]) -> None:
+        GenerationResult.__init__(self, text=pair)
 
 
 class _Image:

@@ -3,8 +3,11 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -16,6 +19,8 @@ from veridical.errors import VeridicalError, first_line
 
 NEW_CLUSTER = "local"
 _SECONDS_TO_ANSWER = 10
+_STANDARD_ERROR = 2
+_CORE_LOG_LEVEL = "RAY_BACKEND_LOG_LEVEL"
 
 
 @contextmanager
@@ -24,24 +29,37 @@ def connected(address: str | None) -> Iterator[None]:
     if ray.is_initialized():  # the caller's own connection, which the caller ends
         yield
         return
-    quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its news of workers there
         stack.callback(ray.shutdown)
         try:
             if running := _find(address):
                 _knock(running)
-                ray.init(running, **quiet)
+                _init_quietly(running)
             else:
                 stack.enter_context(_kept_to_this_machine())
-                ray.init(NEW_CLUSTER, include_dashboard=False, **quiet)
+                _init_quietly(NEW_CLUSTER, include_dashboard=False)
         except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
             raise VeridicalError(f"Cannot use the Ray cluster: {first_line(error)}") from error
         yield
 
 
+def _init_quietly(address: str, **options: Any) -> None:
+    """Ray's core raises a false alarm about every Ray Data actor. Told to log less, it logs that it was told."""
+    level = {_CORE_LOG_LEVEL: os.environ.get(_CORE_LOG_LEVEL, "fatal")}
+    with patch.dict(os.environ, level), Path(os.devnull).open("wb") as nowhere:
+        original = os.dup(_STANDARD_ERROR)
+        os.dup2(nowhere.fileno(), _STANDARD_ERROR)
+        try:
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
+        finally:
+            os.dup2(original, _STANDARD_ERROR)
+            os.close(original)
+
+
 def _find(address: str | None) -> str | None:
     if address in (None, "auto"):
-        address = services.get_ray_address_from_environment(address, None)
+        address = services.get_ray_address_from_environment(address, None)  # type: ignore[arg-type]
     return None if address == NEW_CLUSTER else address
 
 

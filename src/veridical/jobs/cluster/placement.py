@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from veridical.errors import VeridicalError
 
@@ -16,7 +17,7 @@ class Placement:
     gpus: int
 
     @property
-    def resources(self) -> dict[str, int]:
+    def resources(self) -> dict[str, Any]:
         return {"num_cpus": self.cores, "num_gpus": self.gpus}
 
 
