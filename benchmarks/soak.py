@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.common import print_table
 from tests import tiny
-from tests.server.launch import data_url, eventually, png, serving, user
+from tests.server.launch import data_url, eventually, grainy, png, serving, user
 
 CHAT = "/v1/chat/completions"
 ROUNDS = 10
@@ -32,7 +32,7 @@ def asking(number, image=None, **fields):
 
 
 def photo(number):
-    return tiny.photo(number, (640, 480))
+    return grainy(number).resize((640, 480), Image.Resampling.NEAREST)
 
 
 def whole(http, number):
@@ -48,7 +48,7 @@ def streamed(http, number):
 
 def checked(http, number):
     body = {"image": data_url(photo(number)), "text": f"A cat sits on {number} red buses."}
-    return bool(http.post("/v1/check", json=body).raise_for_status().json()["claims"])
+    return http.post("/v1/check", json=body).raise_for_status().json()["risk"] is not None
 
 
 def leaves_a_stream(http, number):

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
+import numpy as np
 import openai
+from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE = 600  # seconds; only a hang should reach it
@@ -80,6 +82,11 @@ def client_of(url, key=None):
     return openai.OpenAI(
         base_url=f"{url}/v1", api_key=key or "none", max_retries=0, timeout=PATIENCE, http_client=direct
     )
+
+
+def grainy(seed):
+    """A smooth picture may pass for a chart, in which nothing is checked."""
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (128, 144, 3), dtype=np.uint8))
 
 
 def png(image):

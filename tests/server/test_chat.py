@@ -4,11 +4,15 @@ from typing import Literal
 
 import pydantic
 import pytest
+from openai.types.chat import ChatCompletion
 
 from tests import tiny
-from tests.server.launch import data_url, eventually, user
+from tests.server.launch import data_url, eventually, grainy, user
+from veridical.files.adapters import ReplyForm
+from veridical.server.replies import Reply
 
-ASKED = [user("Describe it.", tiny.photo(0))]
+PHOTO = grainy(0)
+ASKED = [user("Describe it.", PHOTO)]
 
 
 def text_of(reply):
@@ -32,14 +36,14 @@ def test_a_streamed_reply_equals_the_plain_one_and_the_librarys(server, wrap, ch
 
     helpers = {"grounded.detector": checkpoint("OwlViT"), "dlc.scorer": checkpoint("Siglip")}
     settings = {name: value for name, value in helpers.items() if name.partition(".")[0] in method}
-    answer = wrap(detail="low").ask(tiny.photo(0), "Describe it.", method=method, settings=settings, max_tokens=12)
+    answer = wrap(detail="low").ask(PHOTO, "Describe it.", method=method, settings=settings, max_tokens=12)
     assert (answer.text, answer.tokens) == (choice.message.content, whole.usage.completion_tokens)
     assert answer.usage.prompt == whole.usage.prompt_tokens == whole.usage.total_tokens - answer.tokens
 
 
 def test_eight_replies_at_once_equal_the_same_eight_made_singly(server, gate):
     def reply(seed, method):
-        messages = [user("Describe it" + "!" * seed, tiny.photo(100 + seed), detail=("low", "high")[seed % 2])]
+        messages = [user("Describe it" + "!" * seed, grainy(100 + seed), detail=("low", "high")[seed % 2])]
         sampling = {"temperature": 0.8, "seed": seed} if seed > 5 else {}
         return text_of(server.chat(messages, extra={"method": method}, max_tokens=16, **sampling))
 
@@ -73,7 +77,7 @@ def test_turns_images_and_text_alone(server, wrap):
 
 def test_detail_is_each_requests_own(server):
     def size(detail):
-        return server.chat([user("Hi", tiny.photo(0), detail=detail)], max_tokens=1).usage.prompt_tokens
+        return server.chat([user("Hi", PHOTO, detail=detail)], max_tokens=1).usage.prompt_tokens
 
     assert size("high") > size("auto") == size("low")
 
@@ -128,7 +132,8 @@ def test_a_schema_is_enforced_under_any_method(server, method):
     class Scene(pydantic.BaseModel):
         pets: list[Pet] = pydantic.Field(min_length=1, max_length=2)
 
-    options = {"response_format": Scene, "max_tokens": 100, "extra_body": {"method": method}}
+    settings = {"opera.rollbacks": 0} if method == "opera" else {}  # a rollback may ban the one token that is allowed
+    options = {"response_format": Scene, "max_tokens": 100, "extra_body": {"method": method, "settings": settings}}
     reply = server.client.chat.completions.parse(model="veridical", messages=ASKED, **options)
     assert reply.choices[0].message.parsed.pets
 
@@ -150,9 +155,9 @@ def test_settings_reach_their_method_and_claims_come_back(server):
 
 def test_check_gives_the_librarys_record(server, wrap, checkpoint):
     text, settings = "A cat sits on a red bus.", {"grounded.detector": checkpoint("OwlViT")}
-    record = server.http.post("/v1/check", json={"image": data_url(tiny.photo(0)), "text": text}).json()
-    answer = wrap(detail="low").check(tiny.photo(0), text, settings=settings)
-    assert (record["text"], record["risk"]) == (text, pytest.approx(answer.risk, abs=1e-3))
+    record = server.http.post("/v1/check", json={"image": data_url(PHOTO), "text": text}).json()
+    answer = wrap(detail="low").check(PHOTO, text, settings=settings)
+    assert record["text"] == text and abs(record["risk"] - answer.risk) < 1e-3
     assert [claim["text"] for claim in record["claims"]] == [claim.text for claim in answer.claims] != []
 
 
@@ -164,3 +169,13 @@ def test_models_and_metrics(server, checkpoint):
     before = server.metric("veridical_tokens_total")
     reply = server.client.chat.completions.create(model=model.id, messages=ASKED)
     assert server.metric("veridical_tokens_total") - before == reply.usage.total_tokens
+
+
+def test_an_adapters_reasoning_is_in_the_record_and_the_usage(wrap):
+    fields = {"seen": {"enum": ["cat", "dog"]}, "answer": {"type": "string"}}
+    vlm = wrap(detail="low")
+    vlm.form = ReplyForm(prompt="{question}", json_schema={"type": "object", "properties": fields})
+    answer = vlm.ask(PHOTO, "What is it?", method="plain", max_tokens=4)
+    reply = ChatCompletion.model_validate_json(Reply(vlm.model).whole([answer]))
+    assert reply.choices[0].veridical["reasoning"]["seen"] in ("cat", "dog")
+    assert reply.usage.completion_tokens - answer.tokens == reply.usage.completion_tokens_details.reasoning_tokens > 0

@@ -3,6 +3,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
+from threading import Thread
 from urllib.parse import urlsplit
 
 import httpx2
@@ -102,10 +103,12 @@ def test_sigterm_lets_running_requests_finish(tiny_options, gate):
 def test_a_fault_of_the_scheduler_itself_leaves_nobody_waiting(wrap, monkeypatch):
     vlm, news = wrap(), SimpleQueue()
     runner, options = Runner(vlm.scheduler), make_options(method="plain", max_tokens=1)
+    (engine := Thread(target=runner.run, daemon=True)).start()
     with monkeypatch.context() as patch:
         patch.setattr(vlm.scheduler, "step", lambda: 1 / 0)
         runner.submit(vlm.request(None, "Hi", options), news.put)
         assert isinstance(news.get(timeout=PATIENCE), ZeroDivisionError)
     runner.submit(vlm.request(None, "Hi", options), news.put)
     assert not isinstance(news.get(timeout=PATIENCE), Exception)
-    runner.close()
+    runner.stop()
+    engine.join()

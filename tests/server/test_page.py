@@ -5,10 +5,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests import tiny
-from tests.server.launch import PATIENCE, data_url, png, user
+from tests.server.launch import PATIENCE, data_url, grainy, png, user
 
-PHOTO = tiny.photo(0, (96, 80))
+PHOTO = grainy(0)
 TEXT = "😀 <img src=x onerror=alert(1)> A cat sits on a red bus."
 
 

@@ -73,11 +73,12 @@ def serve(
     from veridical.server.images import ImageGate
     from veridical.server.intake import Intake
     from veridical.server.menu import Menu
-    from veridical.server.process import bind, run
+    from veridical.server.process import bind, keep_few_kernels, run
 
     gate, menu = ImageGate(policy), Menu(defaults.method, parse_settings(defaults.settings))
     chosen: Any = {"method": menu.default, "settings": None, "stop": defaults.stop or (), "seed": 0}
     options = make_options(**vars(defaults) | chosen)
     with bind(host, port) as listener:
+        keep_few_kernels()
         intake = Intake(loading.load(batch_size), menu, gate, options, defaults.seed, policy.tokens)
         run(listener, intake, policy, lambda url: say(f"Serving {intake.vlm.model.name} at {url}"))

@@ -45,7 +45,7 @@ def make_app(intake: Intake, runner: Runner, policy: Policy) -> FastAPI:
     @app.post("/v1/chat/completions")
     async def chat(visit: Annotated[Visit, Depends(enter)]) -> Response:
         request = await visit.read(ChatRequest)
-        flows, reply = await intake.chat(request), Reply(model)
+        flows, reply = await intake.chat(request), Reply(model, request.n)
         if not request.stream:
             whole = await asyncio.to_thread(reply.whole, await visit.answers(flows))
             return Response(whole, media_type="application/json")
@@ -69,8 +69,8 @@ def make_app(intake: Intake, runner: Runner, policy: Policy) -> FastAPI:
         return card | {"methods": intake.menu.names}
 
     @app.api_route("/health", methods=["GET", "HEAD"])
-    async def health() -> Response:
-        return JSONResponse({"status": "ok"}) if runner.alive else JSONResponse({"status": "engine stopped"}, 503)
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
 
     @app.get("/metrics")
     async def report() -> Response:

@@ -1,9 +1,10 @@
 """The server's life: its socket, its first answer, and its end."""
 
+import os
 import signal
 import socket
+import threading
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
 
 import uvicorn
@@ -32,18 +33,34 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
+def keep_few_kernels() -> None:
+    """Before the first product. oneDNN compiles a kernel for each shape, and its usual 1,024 take hundreds of MB."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
+
+
 def run(listener: socket.socket, intake: Intake, policy: Policy, announce: Callable[[str], None]) -> None:
     """Returns after SIGTERM or SIGINT, once the requests in hand are answered."""
     # One short answer loads the default method's helper models, so that a fault there is the operator's to see.
     vlm = intake.vlm
     vlm.scheduler.run(vlm.request(sample_photo(), DEFAULT_PROMPT, replace(intake.defaults, max_tokens=2)))
-    with closing(Runner(vlm.scheduler)) as runner:
-        app = make_app(intake, runner, policy)
-        config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_keep_alive=_IDLE_SECONDS)
-        server = uvicorn.Server(config)
-        for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped
-            signal.signal(number, server.handle_exit)
-        listener.listen()
-        host, port = listener.getsockname()[:2]
-        announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
-        server.run([listener])
+    runner = Runner(vlm.scheduler)
+    app = make_app(intake, runner, policy)
+    config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_keep_alive=_IDLE_SECONDS)
+    server = uvicorn.Server(config)
+
+    def listen() -> None:
+        try:
+            server.run([listener])
+        finally:
+            runner.stop()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    listener.listen()
+    host, port = listener.getsockname()[:2]
+    announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+    # The engine keeps the thread that loaded the model: another would start a second team of OpenMP threads,
+    # which slows both. And if the engine dies, so does the process.
+    threading.Thread(target=listen, name="http", daemon=True).start()
+    runner.run()

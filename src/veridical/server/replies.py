@@ -16,8 +16,8 @@ _LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lac
 
 
 class Reply:
-    def __init__(self, model: VisionLanguageModel) -> None:
-        self._model = model
+    def __init__(self, model: VisionLanguageModel, choices: int = 1) -> None:
+        self._model, self._choices = model, choices
         self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model.name}
 
     def whole(self, answers: Sequence[Answer]) -> str:
@@ -31,15 +31,13 @@ class Reply:
         self, first: tuple[int, str | Answer], rest: AsyncIterator[tuple[int, str | Answer]], *, with_usage: bool
     ) -> AsyncIterator[str]:
         """The status has been sent by now, so an error becomes the last event."""
-        begun: set[int] = set()
         answers: list[Answer] = []
         item: tuple[int, str | Answer] | None = first
+        for index in range(self._choices):  # OpenAI's client needs them to open in order
+            yield self._delta(index, {"role": "assistant", "content": ""})
         try:
             while item:
                 index, news = item
-                if index not in begun:
-                    begun.add(index)
-                    yield self._delta(index, {"role": "assistant", "content": ""})
                 if isinstance(news, str):
                     yield self._delta(index, {"content": news})
                 else:

@@ -1,6 +1,5 @@
 """The one thread that steps the scheduler. The event loop only leaves it notes, and so never waits for a pass."""
 
-import threading
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -19,12 +18,6 @@ class Runner:
         self._scheduler = scheduler
         self._notes: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._jobs: dict[Flow[Answer], tuple[Job[Answer], Callable[[News], object]]] = {}
-        self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
-        self._thread.start()
-
-    @property
-    def alive(self) -> bool:
-        return self._thread.is_alive()
 
     def submit(self, flow: Flow[Answer], tell: Callable[[News], object]) -> None:
         """`tell` is called on the engine's thread."""
@@ -33,11 +26,11 @@ class Runner:
     def cancel(self, flow: Flow[Answer]) -> None:
         self._notes.put(partial(self._drop, flow))
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self._notes.put(None)
-        self._thread.join()
 
-    def _run(self) -> None:
+    def run(self) -> None:
+        """Makes the calling thread the engine's, until `stop`."""
         while True:
             while not (self._jobs and self._notes.empty()):
                 if (note := self._notes.get()) is None:
