@@ -1,7 +1,7 @@
 """The Python door: `load`, `wrap`, and what a loaded model can do."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -118,13 +118,15 @@ class VLM:
         return self.conversation([{"role": "user", "images": image, "text": prompt}], options)
 
     def conversation(self, messages: Sequence[Message], options: Options) -> Flow[Answer]:
-        """An adapter reasons about questions on photos. Descriptions and the like it writes as its base model does."""
-
         def read() -> list[Turn]:
             return [self._turn(m["role"], m.get("images"), m.get("text", "")) for m in messages]
 
-        has_photo = any(message.get("images") is not None for message in messages)
-        if self.form and has_photo and not options.grammar and is_question(messages[-1].get("text", "")):
+        has_photo = any(_several(message.get("images")) for message in messages)
+        return self.respond(read, options, messages[-1].get("text", "") if has_photo else None)
+
+    def respond(self, read: Callable[[], Sequence[Turn]], options: Options, asked: str | None) -> Flow[Answer]:
+        """`asked` is the last text, if there is a photo. An adapter reasons about questions only."""
+        if self.form and asked and not options.grammar and is_question(asked):
             options = replace(options, form=self.form)
         return respond(self.model, self.scheduler.cache, read, self.detail, options)
 
@@ -134,8 +136,7 @@ class VLM:
         return open_photo(image, longest=_ENOUGH_PIXELS if self.detail == "auto" else None)
 
     def _turn(self, role: str, images: Images, text: str) -> Turn:
-        several: Any = [] if images is None else images if isinstance(images, list | tuple) else [images]
-        return Turn(role, [*map(self.open, several), text])
+        return Turn(role, [*map(self.open, _several(images)), text])
 
 
 class Stream:
@@ -185,9 +186,9 @@ def load(
 ) -> VLM:
     """A stock transformers checkpoint, by its name on the hub or its folder. An adapter knows its own."""
     check_detail(detail)
-    name, folder = model_for(model, adapter), adapter and Path(adapter)
+    name, folder = model_for(model, adapter), Path(adapter) if adapter else None
     form, where = read_form(folder or name), choose_device(device)
-    stock = load_checkpoint(name, where, choose_dtype(dtype, where), folder or None)
+    stock = load_checkpoint(name, where, choose_dtype(dtype, where), folder)
     return VLM(VisionLanguageModel(*stock), detail, batch_size, form)
 
 
@@ -202,6 +203,10 @@ def check(image: Images, text: str, *, settings: Settings | None = None, **loadi
 
 
 _last_loaded = lru_cache(maxsize=1)(load)
+
+
+def _several(images: Any) -> Sequence[Any]:
+    return [] if images is None else images if isinstance(images, list | tuple) else [images]
 
 
 def _photos_in(source: Any) -> Iterable[Any]:

@@ -4,10 +4,10 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 from veridical import methods
 from veridical.engine.method import Driver, Method
@@ -36,16 +36,13 @@ def known_methods() -> dict[str, type[Method]]:
     return {m.name: m for m in members if isinstance(m, type) and issubclass(m, Method) and m.name}
 
 
-def resolve(
-    choice: MethodChoice = DEFAULT_METHOD, settings: Settings | None = None, *, files: bool = True
-) -> tuple[Method, ...]:
+def resolve(choice: MethodChoice = DEFAULT_METHOD, settings: Settings | None = None) -> tuple[Method, ...]:
     """`choice` is a method, names joined by "+", or a list of either.
 
     A name may be `my_file.py:MyMethod` or `tuned.json`, and may carry settings, as in `crg(sets=A,k=5)`.
-    For text from a stranger, `files=False` refuses those files, and every setting that could name a file or a model.
     """
     by_method = _by_method(settings or {})
-    chosen = tuple(_make(part, by_method, {}, files) for part in _parts(choice, files))
+    chosen = tuple(_make(part, by_method, {}) for part in _parts(choice))
     names = [name_of(method) for method in chosen]
     _refuse_idle(by_method, names)
     if len(set(names)) < len(names):
@@ -60,7 +57,7 @@ def resolve_each(choices: str, settings: Settings, defaults: ByMethod) -> dict[s
 
     `defaults` holds settings by method, which all others override.
     """
-    parts = {choice: list(_parts(choice, True)) for choice in _split(choices, ",")}
+    parts = {choice: list(_parts(choice)) for choice in _split(choices, ",")}
     by_method = _by_method(settings)
     _refuse_idle(by_method, (name_of(part.source) for own in parts.values() for part in own))
     return {choice: resolve([_make(part, by_method, defaults) for part in own]) for choice, own in parts.items()}
@@ -68,7 +65,7 @@ def resolve_each(choices: str, settings: Settings, defaults: ByMethod) -> dict[s
 
 def settings_named(choice: str, settings: Settings) -> set[tuple[str, str]]:
     """The method and key of each setting that was typed, in brackets or apart."""
-    inline = {(name_of(part.source), key) for part in _parts(choice, True) for key in part.inline}
+    inline = {(name_of(part.source), key) for part in _parts(choice) for key in part.inline}
     return inline | set(map(split_setting, settings))
 
 
@@ -127,56 +124,47 @@ def _split(text: str, separator: str) -> list[str]:
     return [part.strip() for part in re.split(rf"[{separator}](?![^()]*\))", text)]
 
 
-def _parts(choice: MethodChoice, files: bool) -> Iterator[_Part]:
+def _parts(choice: MethodChoice) -> Iterator[_Part]:
     if isinstance(choice, Method):
         yield _Part(choice)
     elif isinstance(choice, str):
         for text in _split(choice, "+"):
-            yield from _read(text, files)
+            yield from _read(text)
     else:
         for one in choice:
-            yield from _parts(one, files)
+            yield from _parts(one)
 
 
-def _read(text: str, files: bool) -> list[_Part]:
+def _read(text: str) -> list[_Part]:
     name, _, listed = text[:-1].rpartition("(") if "(" in text and text.endswith(")") else (text, "", "")
     pairs = [pair.partition("=") for pair in listed.split(",") if pair.strip()]
     if not all(sign for _, sign, _ in pairs):
         raise VeridicalError(f"A setting in '{text}' has no value; write it as NAME(KEY=VALUE,KEY=VALUE).")
     inline = {_key(key): value.strip() for key, _, value in pairs}
     name = name.strip()
-    stored = read_tuned(Path(name)) if files and name.lower().endswith(".json") else {name: {}}
-    return [_Part(_class(each, files), values, inline) for each, values in stored.items()]
+    stored = read_tuned(Path(name)) if name.lower().endswith(".json") else {name: {}}
+    return [_Part(_class(each), values, inline) for each, values in stored.items()]
 
 
-def _class(name: str, files: bool) -> type[Method]:
-    if files and (own := re.fullmatch(r"(.+\.py):(\w+)", name)):
+def _class(name: str) -> type[Method]:
+    if own := re.fullmatch(r"(.+\.py):(\w+)", name):
         return load_class(Path(own[1]).expanduser(), own[2])
     if name.lower() not in known_methods():
-        choices = [*sorted(known_methods()), *(["FILE.py:CLASS", "TUNED.json"] if files else [])]
+        choices = [*sorted(known_methods()), "FILE.py:CLASS", "TUNED.json"]
         raise VeridicalError(f"Unknown method '{name}'; use {', '.join(choices)}.")
     return known_methods()[name.lower()]
 
 
-def _make(part: _Part, by_method: ByMethod, defaults: ByMethod, files: bool = True) -> Method:
+def _make(part: _Part, by_method: ByMethod, defaults: ByMethod) -> Method:
     source, name = part.source, name_of(part.source)
     values: dict[str, Any] = {}
     for given in map(dict, (defaults.get(name, {}), part.stored, by_method.get(name, {}), part.inline)):
         if (preset := given.pop("preset", None)) is not None and preset not in source.presets:
             known = ", ".join(source.presets) or "none"
             raise VeridicalError(f"{name} has no preset '{preset}'; its presets are: {known}.")
-        if not files and (free := sorted(set(given) & _free_text(source))):
-            raise VeridicalError(f"{name}.{free[0]} cannot be set from here; leave it out.")
         values |= source.presets.get(preset, {}) | given
     if values and not is_dataclass(part.source):
         raise VeridicalError(f"{name} has no settings; give it fields, and put @veridical.settings above its class.")
     if isinstance(source, type):
         return source(**values)
     return replace(source, **values) if values else source
-
-
-def _free_text(source: Any) -> set[str]:
-    def is_free(kind: Any) -> bool:
-        return kind in (str, Path, Any) or any(map(is_free, get_args(kind)))
-
-    return {setting.name for setting in fields(source) if is_free(setting.type)} if is_dataclass(source) else set()

@@ -11,13 +11,11 @@ from lmms_eval.api.model import lmms
 from veridical.api import load, make_options
 from veridical.cli.progress import with_progress
 from veridical.engine.method import Driver
-from veridical.engine.request import respond
 from veridical.engine.row import Options, Row
 from veridical.engine.sampling import Sampling
 from veridical.engine.spans import Flow
 from veridical.errors import PromptTooLongError, VeridicalError
 from veridical.grounding.grounded import Grounded
-from veridical.grounding.language import is_question
 from veridical.methods.plain import Plain
 from veridical.models.prompt import Turn
 from veridical.records import DEFAULT_METHOD, Answer
@@ -115,8 +113,6 @@ class Chat(lmms):
         """As `VLM.conversation`, but with images left in their places within the text."""
         vlm, turns = self._vlm, [Turn(message["role"], _parts(message["content"])) for message in messages]
         has_photo = any(isinstance(part, _Image) for turn in turns for part in turn.parts)
-        if vlm.form and has_photo and is_question(turns[-1].text):
-            options = replace(options, form=vlm.form)
 
         def opened(part: Any) -> Any:
             return vlm.open(part.source) if isinstance(part, _Image) else part
@@ -124,7 +120,7 @@ class Chat(lmms):
         def read() -> list[Turn]:
             return [Turn(turn.role, [*map(opened, turn.parts)]) for turn in turns]
 
-        return respond(vlm.model, vlm.scheduler.cache, read, vlm.detail, options)
+        return vlm.respond(read, options, turns[-1].text if has_photo else None)
 
 
 class Simple(Chat):

@@ -8,7 +8,6 @@ from tests import tiny
 from tests.bench import Bench
 from tests.oracle import stock_inputs, stock_logits, user
 from veridical.catalog import resolve
-from veridical.errors import VeridicalError
 from veridical.models.families.common import Family
 
 OWN = """
@@ -164,15 +163,6 @@ def test_a_changed_method_file_does_not_resume(bench):
     bench.eval("chair", "own.py:Lean", "--limit", 1)
     Path("own.py").write_text(OWN.replace("+= self", "-= self"))
     assert "code_sha256 was" in bench.run("eval", "chair", "--methods", "own.py:Lean", "--limit", 1)[2]
-
-
-def test_names_resolve_without_files(bench):
-    Path("runs.py").write_text("open('ran', 'w').close()")
-    assert resolve("vcd(alpha=2)+dlc", {"dlc.preset": "paper"}, files=False)[0].alpha == 2
-    for choice in ("runs.py:Mine", "tuned.json", "vti(directions=own.py)", "dlc(scorer=photos)"):
-        with pytest.raises(VeridicalError, match=r"Unknown method|cannot be set from here"):
-            resolve(choice, files=False)
-    assert not Path("ran").exists()
 
 
 def test_the_manuals_own_methods_run(bench):

@@ -118,7 +118,7 @@ def test_an_export_answers_in_stock_transformers_as_the_adapter_does(command, ch
     photo(0).save(path := tmp_path / "a.png")
     item = record(path, answer='A "b"')
     schedule = Schedule((Phase(4, 150, 2e-2, "cosine", 0.1),), "answer", rank=32, dropout=0)
-    Training([item], schedule, checkpoint("idefics3"), "cpu", "float32", "high", []).run(tmp_path / "adapter")
+    Training([item], schedule, checkpoint("idefics3"), "cpu", "float32", "low", []).run(tmp_path / "adapter")
     assert (
         command("scaffold", "export", tmp_path / "adapter", "--out", tmp_path / "merged", "--dtype", "float32")[0] == 0
     )

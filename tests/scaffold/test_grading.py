@@ -34,6 +34,21 @@ OPTIONS = ["dog", "hot dog", "None; there is no cup", "a red car"]
         ("There is no dog in the image.", FALSE_PREMISE, "0.", True),
         ("There is no dog in the image.", FALSE_PREMISE, "No.", False),
         ("There is no dog in the image.", FALSE_PREMISE, "The dog is not moving.", False),
+        ("There is no dog in the image.", FALSE_PREMISE, "There is no car in the image.", False),
+        ("There is no dog in the image.", FALSE_PREMISE, "There is no doubt: the dog is left.", False),
+        ("There is no dog in the image.", FALSE_PREMISE, "The dog's face is not visible, but it is left.", False),
+        *(
+            ("There is no dog in the image.", "false premise", reply, True)
+            for reply in (
+                "The dog is not there.",
+                "The image has no dog.",
+                "No dog.",
+                "There are none.",
+                "I don't see one.",
+            )
+        ),
+        ("No. The shelf is too weak.", SPATIAL, "No.", True),
+        ("No parking", PERCEPTION, "No.", False),
         ("the red mugs", PERCEPTION, "It holds a red mug.", True),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter, defaultdict
 
 import h5py
@@ -76,8 +77,21 @@ def test_copies_of_a_photo_stay_in_one_split(tmp_path):
     for number in range(40):
         photo(number // 2).save(tmp_path / f"{number}.png")
     sources = [Source(str(n), tmp_path / f"{n}.png", "photos", str(n)) for n in range(40)]
-    splits = assign_splits(sources, 0.3, 0.3, 0)
+    splits = assign_splits(sources, 0.3, 0.3, 0, {})
     assert all(splits[str(n)] == splits[str(n + 1)] for n in range(0, 40, 2)) and len(set(splits.values())) == 3
+
+
+def test_a_rebuild_with_more_photos_moves_none_into_the_test(shop, tmp_path):
+    shutil.copytree(shop / "images", tmp_path / "images", ignore=shutil.ignore_patterns("p1*"))
+    build = Build(tmp_path / "images", shop / "boxes.json", test=0.3)
+    build.write(tmp_path / "out")
+    trained = {record.image for record in read_records(tmp_path / "out", "train")}
+    shutil.copytree(shop / "images", tmp_path / "images", dirs_exist_ok=True)
+    build.write(tmp_path / "out")
+    assert not trained & {record.image for record in read_records(tmp_path / "out", "test")}
+    with pytest.raises(VeridicalError, match="does not exist"):
+        Build(tmp_path / "images", shop / "misspelt.json").write(tmp_path / "out", overwrite=True)
+    assert read_records(tmp_path / "out", "train")
 
 
 def test_chat_files_alone_give_the_same_questions(built, tmp_path):
@@ -120,6 +134,9 @@ def test_yolo_gives_the_scenes_that_coco_gives(shop, tmp_path):
         for path in photos:
             for ours, theirs in zip(yolo(path).things, coco(path).things, strict=True):
                 assert (ours.name, ours.box) == (theirs.name, pytest.approx(theirs.box))
+    (tmp_path / "images").mkdir()
+    photo(0).save(tmp_path / "images/p1.png")
+    assert yolo(shop / "images/p1.png") is None  # that file is another photo's
     (tmp_path / "labels/p0.txt").write_text("0 50 40 22 30")
     with pytest.raises(VeridicalError, match="from 0 to 1"):
         yolo(photos[0])

@@ -96,4 +96,8 @@ def test_own_rows_are_only_structured(build, tmp_path):
     with chat_server(teacher) as (url, requests):
         assert build(url, "--questions", tmp_path / "rows.csv")[0] == 0
     assert [(r.qa.question, r.qa.answer) for r in made(tmp_path)] == [("guessable", "7"), ("<b>", "no")]
+    (tmp_path / "rows.csv").write_text("image,question,answer\n0.png,Whose cat?,There is no cat.\n1.png,<b>,no\n")
+    with chat_server(teacher) as (url, again):
+        assert build(url, "--questions", tmp_path / "rows.csv")[0] == 0
+    assert made(tmp_path)[0].qa.category == CATEGORIES[-1] and len(again) == 2
     assert len(requests) == 4 and "&lt;b&gt;" in (tmp_path / "out/samples.html").read_text()

@@ -132,8 +132,7 @@ def test_a_schema_is_enforced_under_any_method(server, method):
     class Scene(pydantic.BaseModel):
         pets: list[Pet] = pydantic.Field(min_length=1, max_length=2)
 
-    settings = {"opera.rollbacks": 0} if method == "opera" else {}  # a rollback may ban the one token that is allowed
-    options = {"response_format": Scene, "max_tokens": 100, "extra_body": {"method": method, "settings": settings}}
+    options = {"response_format": Scene, "max_tokens": 120, "extra_body": {"method": method}}
     reply = server.client.chat.completions.parse(model="veridical", messages=ASKED, **options)
     assert reply.choices[0].message.parsed.pets
 

@@ -8,6 +8,7 @@ from veridical.engine.spans import Flow, Span, Wait, Work
 from veridical.models.prompt import Features, Prompt
 from veridical.models.vision_language import VisionLanguageModel
 
+_PAUSE_AFTER_A_TILE, _PAUSE_AFTER_A_PHOTO = 0.5, 0.15
 _CHUNK = 512  # a long prompt runs in pieces, which bounds its mask and lets other rows move
 
 
@@ -89,9 +90,9 @@ class Context:
         prompt, slot = self.prompt, self.slot
         if slot.length < prompt.image_end and prompt.image_key not in prompt.album.features:
             parts = self.model.tower_parts(prompt)
-            encoded = []
-            for part in parts:  # a photo of many tiles must not hold up others' streams
-                encoded += yield Work(lambda own: [self.model.encode_part(own[0])], [part], shares_time=len(parts) > 1)
+            encoded, pause = [], _PAUSE_AFTER_A_TILE if len(parts) > 1 else _PAUSE_AFTER_A_PHOTO
+            for part in parts:  # the tower must not hold up others' streams
+                encoded += yield Work(lambda own: [self.model.encode_part(own[0])], [part], pause)
             prompt.album.features[prompt.image_key] = Features.joined(encoded)
         while slot.length < length:
             end = min(length, slot.length + _CHUNK)

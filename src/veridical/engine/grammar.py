@@ -14,13 +14,11 @@ from veridical.engine.cache import shared_length
 from veridical.errors import VeridicalError
 from veridical.models.vision_language import VisionLanguageModel
 
-# Free white space would let a model pad until it runs out of tokens.
-_COMPACT = {"x-guidance": {"whitespace_flexible": False, "item_separator": ",", "key_separator": ":"}}
 
-
-def json_rule(schema: Mapping[str, Any]) -> str:
-    """The body of a Lark rule for compact JSON."""
-    return f"%json {json.dumps({**schema, **_COMPACT})}"
+def json_rule(schema: Mapping[str, Any], space: str = " ") -> str:
+    """The body of a Lark rule for JSON on one line. Free white space would let a model pad until its tokens run out."""
+    layout = {"whitespace_flexible": False, "item_separator": f",{space}", "key_separator": f":{space}"}
+    return f"%json {json.dumps({**schema, 'x-guidance': layout})}"
 
 
 def checked(grammar: str) -> str:

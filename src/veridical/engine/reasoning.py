@@ -55,7 +55,9 @@ def _grammar(form: ReplyForm, lead: str) -> str:
     *fields, _ = form.json_schema["properties"].values()
     keys = [f"{',' if n else lead + '{'}{json.dumps(key)}:" for n, key in enumerate(form.json_schema["properties"])]
     start = "".join(f"{json.dumps(key)} field_{n} " for n, key in enumerate(keys[:-1])) + json.dumps(keys[-1] + '"')
-    return "\n".join([f"start: {start}", *(f"field_{n}: {json_rule(field)}" for n, field in enumerate(fields))])
+    return "\n".join(
+        [f"start: {start}", *(f"field_{n}: {json_rule(field, space='')}" for n, field in enumerate(fields))]
+    )
 
 
 def _fields(form: ReplyForm, text: str) -> dict[str, Any]:

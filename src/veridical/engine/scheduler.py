@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 _STARTING_AT_ONCE = 4  # photos being read ahead
 _TOKENS_IN_A_PASS = 2048
-_PASSES_SHARE = 0.5  # of the time that a tile took
 
 
 class Job(Generic[T]):
@@ -108,11 +107,11 @@ class Scheduler:
                 if job.needs.done():
                     self._resume(job, job.needs.result)
             working, waiting, started = self._needing(Work), self._needing(list), time.perf_counter()
-            work = min((job.needs for job in working), key=lambda work: work.shares_time, default=None)
-            if work and not (work.shares_time and started < self._passes_until and any(j.watched for j in waiting)):
+            work = min((job.needs for job in working), key=lambda work: work.pause, default=None)
+            if work and not (work.pause and started < self._passes_until and any(j.watched for j in waiting)):
                 self._serve([job for job in working if job.needs.function == work.function], _do_work)
-                if work.shares_time:
-                    self._passes_until = started + (1 + _PASSES_SHARE) * (time.perf_counter() - started)
+                if work.pause:
+                    self._passes_until = started + (1 + work.pause) * (time.perf_counter() - started)
             elif waiting:
                 self._run_pass(waiting)
             elif reading := self._needing(Future):

@@ -48,7 +48,7 @@ class Work:
 
     function: Callable[[Sequence[Any]], Sequence[Any]]
     items: Sequence[Any]
-    shares_time: bool = False  # one of many in a row, between which waiting users get passes
+    pause: float = 0.0  # after it, waiting users get passes for this share of the time that it took
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Boxes and captions from annotation files in COCO's format."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,21 +98,25 @@ def read_coco(data: Iterable[str | Path]) -> Coco:
 
 def _add_instances(path: Path, document: dict[str, Any], images: dict[str, CocoImage]) -> list[str]:
     names = {plain_id(category["id"]): category["name"] for category in document["categories"]}
+    if not all(isinstance(name, str) and name.strip() for name in names.values()):
+        raise ValueError("a class has no name")
     for entry in document["images"]:
         image = CocoImage(
             plain_id(entry["id"]),
             entry.get("file_name") or entry["coco_url"],
-            entry.get("width", 0),
-            entry.get("height", 0),
+            int(float(entry.get("width") or 0)),
+            int(float(entry.get("height") or 0)),
         )
         if image_key(images.get(image.id, image).file_name) != image_key(image.file_name):
-            raise VeridicalError(f"{path} reuses the image id {image.id}; give --data the files of one split")
+            raise VeridicalError(f"{path} reuses the image id {image.id}; give the files of one split")
         images[image.id] = image
     for note in document["annotations"]:
         if "category_id" in note:
             x, y, width, height = map(float, note.get("bbox") or (0, 0, 0, 0))
+            if not math.isfinite(x + y + width + height):
+                raise ValueError(f"a box is {note['bbox']}")
             box = (x, y, x + width, y + height) if note.get("bbox") else None
-            area, crowd = note.get("area", width * height), bool(note.get("iscrowd"))
+            area, crowd = float(note.get("area") or width * height), bool(int(note.get("iscrowd") or 0))
             instance = Instance(names[plain_id(note["category_id"])], box, area, crowd)
             images[plain_id(note["image_id"])].instances.append(instance)
     for entry in document["images"]:

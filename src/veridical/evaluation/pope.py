@@ -89,7 +89,7 @@ class Pope(Benchmark):
         found: dict[str, Question] = {}
         for split, rows in self._tables():
             for position, (place, row) in enumerate(rows, 1):
-                identifier = f"{split}/{plain_id(row.get('id') or position)}"
+                identifier = f"{split}/{plain_id(position if row.get('id') in (None, '') else row['id'])}"
                 item = Item(identifier, str(row["image"]), _mend(row["question"]), True, MAX_TOKENS)
                 question = Question(item, split, yes_no.truth_of(row["label"], place))
                 if found.setdefault(identifier, question) != question:

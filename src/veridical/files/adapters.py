@@ -24,6 +24,7 @@ class ReplyForm(BaseModel, frozen=True):
 
     prompt: str  # "{question}" stands for the user's text
     detail: str = "auto"
+    image_options: dict[str, Any] = {}  # what that detail asks of the stock image processor, for the usual photo
     json_schema: dict[str, Any] | None = None
     answer_field: str = "answer"
     opening: str | None = None  # a regular expression for all that precedes the answer; its named groups are shown

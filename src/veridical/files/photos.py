@@ -51,7 +51,7 @@ def open_photo(source: ImageSource, *, longest: int | None = None) -> Photo:
             image, size = _develop(_from_array(source), longest)
         elif name is not None or isinstance(source, bytes):
             with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-                image, size = _develop(_identify(file), longest, may_draft=True)
+                image, size = _develop(identify(file), longest, may_draft=True)
         else:
             raise ImageError(f"it is a {type(source).__name__}; give a path, bytes, a PIL image or a NumPy array")
     except Exception as error:  # decoders raise many kinds of error on damaged data
@@ -91,13 +91,13 @@ def is_photo(path: Path) -> bool:
         return False  # raw files and thumbnails would pass for a small TIFF or JPEG
     try:
         with path.open("rb") as file:
-            _identify(file)
+            identify(file)
     except Exception:
         return False
     return True
 
 
-def _identify(file: BinaryIO) -> Image.Image:
+def identify(file: BinaryIO) -> Image.Image:
     """Reads the header alone. Pillow's pixel limit is below ours and process-wide, so it is lent for just this call."""
     if not file.read(1):
         raise ImageError("the file is empty; copy it again")

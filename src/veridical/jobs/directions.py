@@ -32,15 +32,17 @@ class Pair:
 
 def read_pairs(table: Path, folder: Path) -> list[Pair]:
     rows = list(read_located_rows(table, _COLUMNS, aliases=_ALIASES))
-    items = [Item(place, Path(str(row["image"]).strip().replace("\\", "/")).name) for place, row in rows]
-    photos, pairs = find_images(items, folder), []
-    for item, (place, row) in zip(items, rows, strict=True):
+    names = [str(row["image"]).strip().replace("\\", "/") for _, row in rows]
+    photos, pairs = {name: folder / name for name in names if (folder / name).is_file()}, []
+    if elsewhere := [Item(name, name) for name in names if name not in photos]:
+        photos |= find_images(elsewhere, folder)
+    for name, (place, row) in zip(names, rows, strict=True):
         true, false = str(row["true"]).strip(), str(row["false"]).strip()
-        if item.image not in photos:
-            raise VeridicalError(f"{place}: {folder} has no photo {item.image!r}; check --images.")
+        if name not in photos:
+            raise VeridicalError(f"{place}: {folder} has no photo {name!r}; check --images.")
         if not true or not false or true == false:
             raise VeridicalError(f"{place}: a caption is empty, or the two are the same; give a true and a false one.")
-        pairs.append(Pair(photos[item.image], str(row.get("prompt") or "").strip() or DEFAULT_PROMPT, true, false))
+        pairs.append(Pair(photos[name], str(row.get("prompt") or "").strip() or DEFAULT_PROMPT, true, false))
     if len(pairs) < 2:
         raise VeridicalError(f"{table} holds fewer than two pairs; give some dozens.")
     return pairs

@@ -97,6 +97,8 @@ class OPERA(Driver):
         step = yield from row.weigh(banned)
         logits, ids = step.logits.topk(min(self.candidates, len(step.logits)))
         logits, tokens = logits[logits.isfinite()].cpu().double(), ids[logits.isfinite()].tolist()
+        if not tokens and banned:  # a grammar may allow no other token
+            return (yield from self.grow(beam, row, set(), returns))
         if not tokens:
             raise VeridicalError("opera found no token with a finite logit; try --dtype float32, or milder settings.")
         depth, prompt = len(row.model.decoder.blocks), row.prompt

@@ -1,5 +1,8 @@
 """Safetensors files that appear whole, and whose damage is reported in one line."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -20,3 +23,14 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         return load(path.read_bytes())
     except (FileNotFoundError, SafetensorError):
         raise VeridicalError(f"{path} is missing or damaged; copy the whole folder again, or make it anew.") from None
+
+
+@contextmanager
+def explained_writes(folder: Path) -> Iterator[None]:
+    """For libraries that write tensors themselves, and report a full disk in errors of their own."""
+    try:
+        yield
+    except (SafetensorError, RuntimeError) as error:
+        if not re.search(r"I/O error|file write failed|unexpected pos", str(error)):
+            raise
+        raise VeridicalError(f"cannot write in {folder}; make room and run the same command again") from error

@@ -1,5 +1,6 @@
 """From photos to a data set's folder, by labels or by a teacher."""
 
+import hashlib
 import os
 import random
 from collections import Counter
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from veridical.errors import ImageError, VeridicalError
-from veridical.files.atomic import write_text
+from veridical.files.atomic import digest, write_text
 from veridical.files.journal import Journal, claim_folder
 from veridical.files.photos import find_photos, open_photo
 from veridical.progress import Progress, unwatched
@@ -19,7 +20,7 @@ from veridical.scaffold.dataset import ANNOTATIONS, CHAT_FILES, SUMMARY, write_d
 from veridical.scaffold.labels import reader_for
 from veridical.scaffold.labels.questions import questions_from
 from veridical.scaffold.labels.scene import Scene
-from veridical.scaffold.records import Record, Source, Split
+from veridical.scaffold.records import Question, Record, Source, Split
 from veridical.scaffold.splitting import assign_splits
 from veridical.scaffold.teacher.own_rows import read_questions
 from veridical.scaffold.teacher.pipeline import Pipeline
@@ -27,6 +28,8 @@ from veridical.scaffold.teacher.pipeline import Pipeline
 SAMPLES = "samples.html"
 _SAMPLE_PHOTOS, _SAMPLE_QUESTIONS = 24, 4
 _PHOTOS_AT_ONCE = 4
+
+Tasks = dict[str, tuple[Scene, list[Question]]]  # by key, with the user's own questions
 
 
 @dataclass
@@ -49,21 +52,27 @@ class Build:
             raise VeridicalError(
                 "Give --annotations to build from labels, or --teacher to have a model write the data."
             )
+        given = read_questions(self.questions, self.images) if self.questions else {}
+        scenes = self._scenes(list(given) or list(find_photos([self.images.resolve()])))
         written = [ANNOTATIONS, *CHAT_FILES.values(), SUMMARY, SAMPLES]
-        with claim_folder(out, "build.jsonl", self._settings(), "image_id", written, overwrite=overwrite) as journal:
-            given = read_questions(self.questions, self.images) if self.questions else {}
-            scenes = self._scenes(list(given) or list(find_photos([self.images.resolve()])))
-            splits = assign_splits([scene.source for scene in scenes], self.val, self.test, self.seed)
+        with claim_folder(out, "build.jsonl", self._settings(), "key", written, overwrite=overwrite) as journal:
+            earlier = {row["image_id"]: row["split"] for row in journal.records() if "split" in row}
+            splits = assign_splits([scene.source for scene in scenes], self.val, self.test, self.seed, earlier)
             if self.teacher:
-                self._teach(self.teacher, scenes, given, journal)
-                records = list(self._taught(scenes, splits, journal))
+                tasks = {
+                    _key(scene, asked): (scene, asked)
+                    for scene in scenes
+                    for asked in [given.get(scene.source.image, [])]
+                }
+                self._teach(self.teacher, tasks, journal)
+                records = list(self._taught(tasks, splits, journal))
             else:
                 records = list(questions_from(scenes, splits, self.least_area, self.seed, self._dropped))
             if not records:
                 cause = self.errors[0] if self.errors else "it takes photos that show a thing, and others that lack it"
                 raise VeridicalError(f"No question could be made: {cause}.")
-            if "" not in journal:  # from here on, other settings are refused
-                journal.append({"image_id": ""})
+            for image_id in sorted(splits.keys() - earlier.keys()):
+                journal.append({"key": f"split of {image_id}", "image_id": image_id, "split": splits[image_id]})
             records.sort(key=lambda record: record.image_id)
             write_text(out / SAMPLES, _samples(records, self.seed), overwrite=True)
             return write_dataset(out, records, self._dropped)
@@ -107,24 +116,30 @@ class Build:
             return "photos with another shape than their labels"
         return None
 
-    def _teach(self, teacher: Pipeline, scenes: Sequence[Scene], given: dict[Path, Any], journal: Journal) -> None:
-        pending = [scene for scene in scenes if scene.source.image_id not in journal]
+    def _teach(self, teacher: Pipeline, tasks: Tasks, journal: Journal) -> None:
+        pending = [key for key in tasks if key not in journal]
         pool = ThreadPoolExecutor(_PHOTOS_AT_ONCE)
         try:
-            results = pool.map(lambda scene: teacher.run(scene, given.get(scene.source.image, ())), pending)
-            for result in self.watch(results, "Asking the teacher", len(scenes), len(scenes) - len(pending)):
+            results = pool.map(lambda key: {"key": key} | teacher.run(*tasks[key]), pending)
+            for result in self.watch(results, "Asking the teacher", len(tasks), len(tasks) - len(pending)):
                 journal.append(result)
                 self.errors += [result["error"]] if "error" in result else []
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _taught(self, scenes: Sequence[Scene], splits: dict[str, Split], journal: Journal) -> Iterator[Record]:
-        sources = {scene.source.image_id: scene.source for scene in scenes}
+    def _taught(self, tasks: Tasks, splits: dict[str, Split], journal: Journal) -> Iterator[Record]:
         for result in journal.records():
-            if source := sources.get(result["image_id"]):
+            if result["key"] in tasks:
+                source = tasks[result["key"]][0].source
                 self._dropped.update(rejection["reason"] for rejection in result.get("rejected", ()))
                 for item in result.get("accepted", ()):
                     yield Record(**asdict(source), split=splits[source.image_id], **item)
+
+
+def _key(scene: Scene, asked: Sequence[Question]) -> str:
+    """A photo is taught again when it or its own rows have changed."""
+    parts = [scene.source.image_id, digest(scene.source.image), *(qa.model_dump_json() for qa in asked)]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
 
 
 def _samples(records: Sequence[Record], seed: int) -> str:

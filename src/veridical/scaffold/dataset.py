@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from veridical.errors import VeridicalError, first_fault
 from veridical.files.atomic import to_bytes, write_text, writing
 from veridical.files.tables import read_json, read_located_rows
+from veridical.scaffold.grading import with_category
 from veridical.scaffold.records import SPLITS, STEPS, Annotation, Question, Record, Split
 from veridical.scaffold.targets import FIELDS, JSON_PROMPT, target_of
 
 ANNOTATIONS, SUMMARY = "drbench_annotations.jsonl", "summary.json"
-CHAT_FILES = {split: f"drbench_{split}.jsonl" for split in SPLITS}
+CHAT_FILES: dict[Split, str] = {split: f"drbench_{split}.jsonl" for split in SPLITS}
 _HEADER = {"format": "veridical-scaffold-data", "version": 1}
 _SYSTEM = (
     "Reply with one JSON object and nothing else: "
@@ -31,7 +32,7 @@ def write_dataset(folder: Path, records: Sequence[Record], dropped: Mapping[str,
     _write_lines(folder / ANNOTATIONS, (record.model_dump(mode="json") for record in records))
     for split, name in CHAT_FILES.items():
         _write_lines(folder / name, (_chat_row(record) for record in records if record.split == split))
-    summary = {
+    summary: dict[Any, Any] = {
         **_HEADER,
         **{split: sum(record.split == split for record in records) for split in SPLITS},
         "discarded_annotations": dropped.get("inconsistent annotation", 0),
@@ -53,7 +54,8 @@ def read_records(data: Path, split: Split, images: Path | None = None, *, whole_
         path = data / (CHAT_FILES[split] if not (data / ANNOTATIONS).exists() else ANNOTATIONS)
         if not path.exists():
             raise VeridicalError(f"{data} has no {ANNOTATIONS}; give the folder that `scaffold build` wrote.")
-    records = list(_read(path, split))
+    named: Split = next((own for own, name in CHAT_FILES.items() if name == path.name), split)
+    records = list(_read(path, named))
     if not whole_file or data.is_dir():
         _refuse_leaks(path, records)
         records = [record for record in records if record.split == split]
@@ -105,13 +107,19 @@ def _from_chat(row: dict[str, Any], split: Split) -> Record:
     said = {message["role"]: message["content"] for message in row["messages"]}
     (image,), reply = row["images"], json.loads(said["assistant"])
     (asked,) = re.findall(r"^Question: (.*?)\s*^Output JSON:\s*\Z", said["user"], re.DOTALL | re.MULTILINE)
-    options, kind = [], "open_ended"
+    options, kind = list[str](), "open_ended"
     if choices := re.fullmatch(r"(.*?)((?:\n[A-Z][.)] [^\n]*)+)\s+Answer with (.*)", asked, re.DOTALL):
         asked, options = choices[1], choices[2].strip().split("\n")
         kind = "multi_select" if "comma" in choices[3] else "single_choice"
-    question = {"type": kind, "category": "Unknown", "question": asked, "options": options, "answer": reply["answer"]}
+    question = {"type": kind, "question": asked, "options": options, "answer": reply["answer"]}
     annotation = Annotation.of(*(reply["thought_process"][field] for field in FIELDS[:3]))
-    return Record(image_id=image, image=image, split=split, qa=Question(**question), annotation=annotation)
+    return Record(
+        image_id=image,
+        image=image,
+        split=split,
+        qa=with_category(Question(**question), "Unknown"),
+        annotation=annotation,
+    )
 
 
 def _write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:

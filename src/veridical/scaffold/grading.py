@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from veridical.evaluation.yes_no import meaning
 from veridical.grounding.language.inflection import singular
+from veridical.scaffold.labels.phrasing import denied_in
 from veridical.scaffold.records import FALSE_PREMISE, FRAME, PERCEPTION, Question
 
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -15,18 +16,33 @@ _PLACES = {
     "in front": "in front|closer|nearer", "behind": "behind|farther|further",
 }  # fmt: skip
 _RIVALS = [{"left", "middle", "right"}, {"above", "below"}, {"in front", "behind"}]
+_NOT = r"(?:\bnot|n't|cannot)"
 _REJECTION = re.compile(
-    r"\bthere(?: (?:is|are|was|were)|'s) (?:no|not)\b|\bthere (?:is|are)n't\b"
-    r"|\bthere (?:does|do)(?:n't| not) (?:appear|seem)"
-    r"|(?:\bnot|n't|cannot) (?:see|find|contain|show|include|depict|exist|appear in)\b|\b(?:see|shows|contains) no\b"
-    r"|(?:\bnot|n't) (?:\w+ly )?(?:visible|present|shown|depicted|seen|in (?:the|this) (?:image|photo|picture|scene))"
-    r"|^no (?:[\w-]+ ){1,3}(?:is|are|can be|appears?|visible|present|in)\b"
-    r"|^(?:none|zero|0)\W*$|\b(?:are|is) (?:zero|0) "
+    "|".join(
+        [
+            r"\bthere(?: (?:is|are|was|were)|'s) (?:no|not|none|zero|0)\b(?! doubt)",
+            r"\bthere (?:is|are)n't\b|\bthere (?:does|do)(?:n't| not) (?:appear|seem)",
+            rf"{_NOT} (?:see|find|contain|show|include|depict|exist|appear in)\b",
+            rf"\b(?:see|shows|contains) no\b|\b(?:image|photo|picture|scene) (?:has no|does ?{_NOT} have)\b",
+            rf"{_NOT} (?:\w+ly )?(?:visible|present|shown|depicted|seen|there)\b",
+            rf"{_NOT} in (?:the|this) (?:image|photo|picture|scene)\b",
+            r"^no (?:[\w-]+ ){1,3}(?:is|are|can be|appears?|visible|present|in)\b|^no [\w -]{1,24}\W*$",
+            r"^(?:none|zero|0)\W*$|\b(?:is|are) (?:absent|missing)\W*$",
+        ]
+    )
 )
+_UNNAMED = {"1", "it", "them", "any", "none", "0", "such"}  # as in "I don't see one"
 
 
 def rejects_premise(reply: str) -> bool:
-    return bool(_REJECTION.search(_opening(reply)))
+    opening = _opening(reply)
+    return bool(_REJECTION.search(opening)) and not re.search(r"\bbut (?:it|they|he|she)\b", opening)
+
+
+def with_category(qa: Question, otherwise: str) -> Question:
+    """For a question that comes with none. An answer that says "no, there is none" replies to no premise."""
+    presumes = denies(qa, qa.answer) and _polarity(qa) is None and not qa.answer.isdigit()
+    return qa.model_copy(update={"category": FALSE_PREMISE if presumes else otherwise})
 
 
 def chosen(qa: Question, reply: str) -> set[str]:
@@ -50,11 +66,11 @@ def grade(qa: Question, reply: str) -> bool | None:
     if not text:
         return None
     if qa.category == FALSE_PREMISE:
-        return rejects_premise(reply)
-    if re.match(r"(yes|no)\W*$|(yes|no),", qa.answer.lower()):
+        return denies(qa, reply)
+    if (expected := _polarity(qa)) is not None:
         if rejects_premise(reply) and not rejects_premise(qa.answer) and qa.category != PERCEPTION:
             return False  # "there is no dog" does not say that the dog is elsewhere
-        return None if (said := meaning(reply)) is None else said == meaning(qa.answer)
+        return None if (said := meaning(reply)) is None else said == expected
     if rejects_premise(reply) and not rejects_premise(qa.answer) and truth != "0":
         return False
     if truth.isdigit():
@@ -69,19 +85,30 @@ def grade(qa: Question, reply: str) -> bool | None:
 
 def needs_judge(qa: Question) -> bool:
     """Whether the reference is free text, which the rules can only look for word by word."""
-    truth = " ".join(_words(qa.answer))
-    closed = qa.options or truth.isdigit() or truth in _PLACES or re.match(r"(yes|no)\b", truth)
-    return not closed and qa.category != FALSE_PREMISE
+    words = _words(qa.answer)
+    plain = _polarity(qa) is not None and (len(words) == 1 or rejects_premise(qa.answer))
+    return not (
+        qa.options or plain or "".join(words).isdigit() or " ".join(words) in _PLACES or qa.category == FALSE_PREMISE
+    )
 
 
 def denies(qa: Question, reply: str) -> bool:
-    picked = [option for option in qa.options or () if option[0] in chosen(qa, reply)]
-    return any(_is_denial(option[3:]) for option in picked) or rejects_premise(reply)
+    """Whether the reply says that a thing is not there; and where the reference names the absent one, that one."""
+    if qa.options:
+        return any(_is_denial(option[3:]) for option in qa.options if option[0] in chosen(qa, reply))
+    absent, said = denied_in(qa.answer), set(_words(_opening(reply)))
+    return rejects_premise(reply) and (not absent or bool(said & {*_words(absent)[-1:], *_UNNAMED}))
 
 
 def normalised(items: Iterable[Iterable[str]]) -> set[tuple[str, ...]]:
     """Entities or triples, without case, articles, underscores or plurals. The frame itself is no entity."""
     return {tuple(" ".join(_words(part)) for part in item) for item in items} - {(FRAME,)}
+
+
+def _polarity(qa: Question) -> bool | None:
+    """Where the reference opens with a yes or a no that is an answer, unlike that of "No parking"."""
+    match = re.match(r"(yes)\b|no(?=\s*$|\s*[^\w\s]| (?:it|they|there|he|she)\b)", qa.answer.lower())
+    return match and bool(match[1])
 
 
 def _is_denial(option: str) -> bool:

@@ -23,8 +23,17 @@ _ARROW = re.compile(r"(.+?)\s*--\s*(.+?)\s*-->\s*(.+)")
 _STEP = re.compile(r"(?:\d\.\s*)?\[\w+\]:?\s*")
 
 
-def _unlettered(option: str) -> str:
-    return re.sub(r"^\s*[A-Z][.)]\s+", "", option).strip()
+def _lettered(options: list[Any]) -> list[str]:
+    """A letter is taken for a label only where every option has its own, so "T. rex" stays whole."""
+    texts = {chr(65 + number): str(option).strip() for number, option in enumerate(options)}
+    labelled = all(re.match(rf"{re.escape(letter)}[.)]\s", text) for letter, text in texts.items())
+    return [f"{letter}. {text[2:].strip() if labelled else text}" for letter, text in texts.items()]
+
+
+def _category(name: Any) -> Any:
+    """Ours, however it is typed; any other stays as it is."""
+    words = re.findall("[a-z]+", str(name).lower())
+    return next((ours for ours in CATEGORIES if words and ours.lower().split()[: len(words)] == words), name)
 
 
 class Question(BaseModel):
@@ -32,7 +41,7 @@ class Question(BaseModel):
 
     id: Text = "Q1"
     type: Literal["single_choice", "multi_select", "open_ended"] = "open_ended"
-    category: Text = PERCEPTION
+    category: Annotated[Text, BeforeValidator(_category)] = PERCEPTION
     question: Text
     options: list[Text] | None = None
     answer: Text
@@ -43,10 +52,10 @@ class Question(BaseModel):
         """The paper's own samples have answers such as "A, B", and two or three options."""
         if not isinstance(raw, dict) or not isinstance(raw.get("options"), list) or not raw["options"]:
             return raw | {"options": raw.get("options") or None} if isinstance(raw, dict) else raw
-        options = [f"{chr(65 + n)}. {_unlettered(str(option))}" for n, option in enumerate(raw["options"])]
-        answer = str(raw.get("answer", "")).strip()
-        letters = [option[0] for option in options if _unlettered(answer).lower() == option[3:].lower()]
-        letters = sorted(set(letters or re.split(r"[\s,;]+", answer.upper().rstrip("."))))
+        options, answer = _lettered(raw["options"]), str(raw.get("answer", "")).strip()
+        letters = sorted(set(re.split(r"[\s,;]+", answer.upper().rstrip("."))))
+        if not set(letters) <= {option[0] for option in options}:
+            letters = [one[0] for one in options if answer.lower() in (one.lower(), one[3:].lower())] or letters
         if not set(letters) <= {option[0] for option in options}:
             raise ValueError(f"the answer {answer!r} names none of the options")
         kind = "multi_select" if len(letters) > 1 or raw.get("type") == "multi_select" else "single_choice"

@@ -1,7 +1,8 @@
 """Which photos go to training, validation and test."""
 
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -11,9 +12,13 @@ from veridical.errors import VeridicalError
 from veridical.files.atomic import digest
 from veridical.scaffold.records import Source, Split
 
+_FEWEST_TESTED = 4  # groups, since a question needs a second photo that lacks its subject
 
-def assign_splits(sources: Sequence[Source], val: float, test: float, seed: int) -> dict[str, Split]:
-    """By image id. A group stays together, and so do copies of one file."""
+
+def assign_splits(
+    sources: Sequence[Source], val: float, test: float, seed: int, earlier: Mapping[str, Split]
+) -> dict[str, Split]:
+    """By image id. A group stays together, and so do copies of one file. A photo never leaves its `earlier` split."""
     if val + test > 1:
         raise VeridicalError(f"--val and --test add up to {val + test:g}; together they may be at most 1.")
     first: dict[object, int] = {}
@@ -24,8 +29,12 @@ def assign_splits(sources: Sequence[Source], val: float, test: float, seed: int)
     ]
     graph = coo_array((np.ones(len(links)), tuple(zip(*links, strict=True))), shape=(len(sources),) * 2)
     count, clusters = connected_components(graph, directed=False)
-    tests = max(round(test * count), test > 0 and count > 1)
+    tests = max(round(test * count), min(_FEWEST_TESTED, (count + 1) // 3) if test else 0)
     vals = count - tests if val + test == 1 else min(round(val * count), max(0, count - tests - 1))
-    order: list[Split] = ["test" if n < tests else "val" if n < tests + vals else "train" for n in range(count)]
+    placed = list(zip(sources, clusters.tolist(), strict=True))
+    known = {cluster: earlier[source.image_id] for source, cluster in placed if source.image_id in earlier}
+    wanted = Counter[Split]({"test": tests, "val": vals, "train": count - tests - vals}) - Counter(known.values())
+    order = list(wanted.elements())
     random.Random(seed).shuffle(order)
-    return {source.image_id: order[cluster] for source, cluster in zip(sources, clusters, strict=True)}
+    splits = known | dict(zip((cluster for cluster in range(count) if cluster not in known), order, strict=False))
+    return {source.image_id: splits[cluster] for source, cluster in placed}

@@ -12,6 +12,7 @@ Style = Literal["scaffold", "answer", "flat", "tagged"]
 
 FIELDS = ("detected_entities", "spatial_graph", "reasoning_steps", "answer")
 JSON_PROMPT = "Ground your answer in the image.\nQuestion: {question}\nOutput JSON:"
+_REPLAYED_STEP = 110  # characters of a conclusion in the base model's own words
 _TAGS = ("SUMMARY", "CAPTION", "REASONING")
 
 
@@ -41,7 +42,7 @@ def target_of(record: Record, style: Style = "scaffold") -> Target:
 def form_of(records: Sequence[Record], style: Style, detail: str) -> ReplyForm:
     """Its limits are half as much again as the data's, so that a model that runs in circles still gets to answer."""
     notes = [record.annotation for record in records]
-    step = _room(*(len(step) for note in notes for step in note.steps))
+    step = _room(_REPLAYED_STEP, *(len(step) for note in notes for step in note.steps))
     if style == "flat":
         opening = rf"Reasoning: (?P<reasoning>[^\n]{{1,{4 * step}}})\nAnswer:"
         return ReplyForm(prompt="Reason step by step, then answer.\n{question}", detail=detail, opening=opening)

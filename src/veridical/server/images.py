@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx2
 
 from veridical.errors import ImageError, VeridicalError
-from veridical.files.photos import _identify
+from veridical.files.photos import identify
 from veridical.server.faults import Fault
 from veridical.server.policy import Policy
 
@@ -87,7 +87,7 @@ def _unpack(url: str) -> bytes:
 def _pixels(file: bytes) -> int:
     """By the header alone. Where that is unreadable, the reader will say why before it decodes anything."""
     try:
-        width, height = _identify(io.BytesIO(file)).size
+        width, height = identify(io.BytesIO(file)).size
     except Exception:
         return 0
     return width * height

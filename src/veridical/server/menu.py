@@ -1,7 +1,8 @@
 """The methods that a request may choose, with the operator's settings as their defaults."""
 
-from dataclasses import fields, is_dataclass
-from typing import Literal, get_origin
+from collections.abc import Sequence
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from veridical.catalog import Settings, known_methods, name_of, resolve, resolve_each, split_setting
 from veridical.engine.method import Method
@@ -26,26 +27,40 @@ class Menu:
 
     def choose(self, choice: str | None, settings: Settings) -> tuple[Method, ...]:
         usual = self.default if choice is None else [self._named(name) for name in choice.split("+")]
-        chosen = resolve(usual, settings, files=False)
+        for name, value in settings.items():  # before `resolve`, which would read a file that a setting names
+            _refuse_free_text(usual, name, value)
+        chosen = resolve(usual, settings)
         for before, after in zip(usual, chosen, strict=True):
-            _check_changes(before, after)
+            _refuse_excess(before, after)
         return chosen
 
     def _named(self, text: str) -> Method:
         name = text.strip().lower()
         if name not in self.names:
             raise VeridicalError(f"Unknown method '{text}'; use {', '.join(self.names)}, with any settings apart.")
-        return self._own.get(name) or resolve(name, files=False)[0]
+        return self._own.get(name) or resolve(name)[0]
 
 
-def _check_changes(before: Method, after: Method) -> None:
-    if not is_dataclass(after):
-        return
-    for setting in fields(after):
-        name, value = f"{name_of(after)}.{setting.name}", getattr(after, setting.name)
-        if value == getattr(before, setting.name):
-            continue
-        if isinstance(value, str) and get_origin(setting.type) is not Literal:  # a preset can name a model
-            raise VeridicalError(f"{name} cannot be set from here; leave it out, and any preset that sets it.")
-        if name in _CEILINGS and value > _CEILINGS[name]:
-            raise VeridicalError(f"{name} is {value}, and a request's limit is {_CEILINGS[name]}; lower it.")
+def _refuse_free_text(methods: Sequence[Method], name: str, value: Any) -> None:
+    """Text could name a file or a model. So could a preset's."""
+    owner, key = split_setting(name)
+    for method in (method for method in methods if name_of(method) == owner):
+        kinds = get_type_hints(type(method))
+        for changed in method.presets.get(value, ()) if key == "preset" else [key]:
+            if changed in kinds and not _is_closed(kinds[changed]):
+                raise VeridicalError(
+                    f"{owner}.{changed} cannot be set from here; leave it out, and any preset that sets it."
+                )
+
+
+def _is_closed(kind: Any) -> bool:
+    if get_origin(kind) is Literal or kind in (bool, int, float, NoneType):
+        return True
+    return get_origin(kind) in (Union, UnionType) and all(map(_is_closed, get_args(kind)))
+
+
+def _refuse_excess(before: Method, after: Method) -> None:
+    for name, most in _CEILINGS.items():
+        owner, key = split_setting(name)
+        if name_of(after) == owner and (value := getattr(after, key, 0)) > max(most, getattr(before, key, 0)):
+            raise VeridicalError(f"{name} is {value}, and a request's limit is {most}; lower it.")

@@ -80,6 +80,8 @@ def request_form(prompt: str) -> Form:
 def is_question(prompt: str) -> bool:
     """Whether a short answer is wanted, and no description, story, list or transcript."""
     form = request_form(prompt)
+    if form == "description" and re.match(r"\s*(is|are|was|were|does|did|has|have)\b", prompt, re.IGNORECASE):
+        return True
     return form == "question" or ("?" in prompt and form in ("short", "reading") and not asks_for_the_whole(prompt))
 
 

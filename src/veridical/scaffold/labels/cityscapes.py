@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from veridical.errors import VeridicalError
 from veridical.scaffold.labels.masks import things_in
 from veridical.scaffold.labels.scene import Scene
 from veridical.scaffold.records import Source
@@ -26,8 +27,11 @@ def reader(annotations: Path, photos: Sequence[Path]) -> Callable[[Path], Scene 
     def read(photo: Path) -> Scene | None:
         if not photo.stem.endswith(_PHOTO) or (name := photo.stem.removesuffix(_PHOTO)) not in maps:
             return None
-        with Image.open(maps[name]) as image:
-            ids = np.asarray(image).astype(np.int32)  # 1000 * class + instance, or the bare class
+        try:
+            with Image.open(maps[name]) as image:
+                ids = np.asarray(image).astype(np.int32)  # 1000 * class + instance, or the bare class
+        except OSError:
+            raise VeridicalError(f"{maps[name]} is damaged; download it again.") from None
         things = things_in(np.where(ids < 1000, ids, ids // 1000), np.where(ids < 1000, -1, ids), _NAMES)
         return Scene(Source(name, photo, "cityscapes", name.rpartition("_")[0]), things, size=image.size)
 

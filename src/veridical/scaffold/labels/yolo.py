@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from veridical.errors import VeridicalError, first_line
+from veridical.files.photos import SUFFIXES
 from veridical.files.tables import open_text
 from veridical.scaffold.labels.scene import Scene, Thing, spoken
 from veridical.scaffold.records import Source
@@ -28,10 +29,9 @@ def reader(annotations: Path, photos: Sequence[Path]) -> Callable[[Path], Scene 
     root = Path(os.path.commonpath([photo.parent for photo in photos]))
 
     def read(photo: Path) -> Scene | None:
-        found = files.get(photo.stem, [])
-        if len(found) > 1:  # the same name in several splits
-            mirrored = ["labels" if part == "images" else part for part in photo.parent.parts]
-            found = [path for path in found if path.parent in (Path(*mirrored), photo.parent)] or found
+        # Each split may have a photo of this name, and one that shows nothing has no file.
+        found = [path for path in files.get(photo.stem, []) if _mirrors(path, photo)]
+        found = found or [path for path in files.get(photo.stem, []) if not _mirrors_any(path)]
         if len(found) > 1:
             raise VeridicalError(f"{found[0]} and {found[1]} could each label {photo}; rename one.")
         name = str(photo.relative_to(root))
@@ -39,6 +39,18 @@ def reader(annotations: Path, photos: Sequence[Path]) -> Callable[[Path], Scene 
         return Scene(source, _things(found[0], names)) if found else None
 
     return read
+
+
+def _photos_folder(labels: Path) -> Path:
+    return Path(*("images" if part == "labels" else part for part in labels.parent.parts))
+
+
+def _mirrors(labels: Path, photo: Path) -> bool:
+    return photo.parent in (labels.parent, _photos_folder(labels))
+
+
+def _mirrors_any(labels: Path) -> bool:
+    return any((_photos_folder(labels) / f"{labels.stem}{suffix}").exists() for suffix in SUFFIXES)
 
 
 def _class_names(path: Path) -> dict[int, str]:
@@ -52,7 +64,12 @@ def _class_names(path: Path) -> dict[int, str]:
         except yaml.YAMLError as error:
             raise VeridicalError(f"{path} is not valid YAML ({first_line(error)}); repair it.") from None
     names = document.get("names", []) if isinstance(document, dict) else []
-    return {int(key): spoken(name) for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    by_number = names if isinstance(names, dict) else dict(enumerate(names))
+    if isinstance(names, str) or not all(str(key).isdigit() and spoken(name) for key, name in by_number.items()):
+        raise VeridicalError(f"{path}: write the names as a list, such as [dog, cat], or as 0: dog.")
+    if by_number and "kpt_shape" in document:
+        raise VeridicalError(f"{path} describes poses; export the labels as boxes.")
+    return {int(key): spoken(name) for key, name in by_number.items()}
 
 
 def _things(path: Path, names: dict[int, str]) -> list[Thing]:

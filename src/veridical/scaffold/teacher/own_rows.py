@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from veridical.errors import VeridicalError, first_fault
 from veridical.files.tables import IMAGE_ALIASES, read_located_rows
 from veridical.scaffold.dataset import locate
-from veridical.scaffold.records import Question
+from veridical.scaffold.grading import with_category
+from veridical.scaffold.records import PERCEPTION, Question
 
 
 def read_questions(table: Path, images: Path) -> dict[Path, list[Question]]:
@@ -23,7 +24,8 @@ def read_questions(table: Path, images: Path) -> dict[Path, list[Question]]:
         try:
             if isinstance(given.get("options"), str):  # a cell of a spreadsheet
                 given["options"] = json.loads(given["options"])
-            own.append(Question(id=f"Q{len(own) + 1}", **given))
+            qa = Question(id=f"Q{len(own) + 1}", **given)
+            own.append(qa if "category" in given else with_category(qa, PERCEPTION))
         except ValidationError as error:
             raise VeridicalError(f"{place}: {first_fault(error)}; repair that row.") from None
         except ValueError:

@@ -37,6 +37,8 @@ class Conversation:
 
 def read_llava(path: Path, images: Path | None, count: int, seed: int) -> list[Conversation]:
     rows = list(read_located_rows(path, ("conversations",)))
+    if not rows:
+        raise VeridicalError(f"{path} holds no conversations; give another file, or --replay none.")
     drawn = []
     for place, row in random.Random(seed).sample(rows, min(count, len(rows))):
         try:
@@ -48,6 +50,8 @@ def read_llava(path: Path, images: Path | None, count: int, seed: int) -> list[C
             speakers = ()
         if not speakers or speakers != ("human", "gpt") * (len(speakers) // 2):
             raise VeridicalError(f"{place}: expected turns with a value, from human and gpt by turns; repair that row.")
+        if not isinstance(row.get("image") or "", str):
+            raise VeridicalError(f"{place}: the image is not one file's name; repair that row.")
         drawn.append(Conversation(locate(Path(row["image"]), images, path.parent) if row.get("image") else None, texts))
     return drawn
 

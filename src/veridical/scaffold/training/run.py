@@ -21,7 +21,7 @@ from veridical.files.adapters import CONFIG_FILE, FORM_FILE, PHASES, WEIGHTS_FIL
 from veridical.files.journal import Journal, claim_folder
 from veridical.models.adapters import with_new_adapter
 from veridical.models.hardware import choose_device, choose_dtype
-from veridical.models.tensor_files import read_tensors
+from veridical.models.tensor_files import explained_writes, read_tensors
 from veridical.models.vision_language import VisionLanguageModel, check_detail, load_checkpoint
 from veridical.progress import Progress, unwatched
 from veridical.scaffold.records import Record
@@ -61,6 +61,8 @@ class Training:
         device = choose_device(self.device)
         state = PartialState(cpu=device.type == "cpu", timeout=timedelta(days=1))  # the others wait for replay
         form = form_of(self.records, self.schedule.style, check_detail(self.detail))
+        folders = [out / PHASES / str(number) for number in range(1, len(self.schedule.phases) + 1)]
+        stock, processor = self._load(state.device)  # before `overwrite` removes anything
         with ExitStack() as stack:
             if state.is_main_process:
                 ours = [CONFIG_FILE, WEIGHTS_FILE, FORM_FILE, PHASES, _SCRATCH]
@@ -70,12 +72,11 @@ class Training:
             else:
                 self.watch, self.reporting, self.say = unwatched, _unreported, lambda _: None
             state.wait_for_everyone()
-            folders = [out / PHASES / str(number) for number in range(1, len(self.schedule.phases) + 1)]
             if not folders[-1].exists():
-                stock, processor = self._load(state.device)
                 if state.is_main_process and "started" not in journal:  # from here on, other settings are refused
                     journal.append({"step": "started"})
-                self._train(stock, processor, form, out / _SCRATCH, folders, state)
+                with explained_writes(out):
+                    self._train(stock, processor, form, out / _SCRATCH, folders, state)
             if state.is_main_process:
                 for name in (FORM_FILE, WEIGHTS_FILE, CONFIG_FILE):  # the folder is an adapter once the last is there
                     Path(shutil.copy(folders[-1] / name, out / f".{name}.part")).replace(out / name)
@@ -109,6 +110,7 @@ class Training:
         )
         if store.vlm.model.family.features_read_the_text:
             raise VeridicalError(f"{self.model} has no chat format to train on; choose another model.")
+        form = form.model_copy(update={"image_options": self._usual_image_options(store.vlm)})
         lessons = self._lessons(store, self.records, form)
         if not lessons:
             raise VeridicalError("Every question is too long for the model; lower --detail.")
@@ -138,6 +140,11 @@ class Training:
                     form.write(draft)
                     draft.rename(folder)
             state.wait_for_everyone()
+
+    def _usual_image_options(self, vlm: VLM) -> dict[str, Any]:
+        photos = list(dict.fromkeys(record.image for record in self.records))
+        images = sorted((vlm.open(path).image for path in photos[:: len(photos) // 9 + 1]), key=lambda i: max(i.size))
+        return {} if vlm.detail == "high" else vlm.model.family.image_options(vlm.detail, [images[len(images) // 2]])
 
     def _replay(self, store: FeatureStore, scratch: Path) -> Sequence[Record | Conversation]:
         if self.replay is not None:

@@ -25,7 +25,7 @@ class Sheet:
         inputs = [example.tokens[: example.supervised(fields).stop - 1].tolist() for example in examples]
         tokens: list[int] = []
         places: list[list[int]] = []  # where each example's tokens stand in the sheet
-        positions, homes, predicting, targets = [], [], [], []
+        positions, homes, predicting, targets = [], list[int](), [], []
         images: dict[tuple[Path, tuple[int, ...]], None] = {}
         width = max(map(len, inputs))
         for number, (example, own) in enumerate(zip(examples, inputs, strict=True)):
@@ -62,7 +62,7 @@ class Sheet:
         if (window := self.windows[layer]) not in self._masks:
             self._masks[window] = self._mask(window)
         (key, value), mask = key_value.chunk(2, dim=1), self._masks[window]
-        if self._by_products:
+        if self._by_products and mask is not None:
             grouped = (query * scale).reshape(*key.shape[:2], -1, key.shape[3])  # [examples, kv heads, queries, width]
             weights = ((grouped @ key.mT).view(*query.shape[:3], -1) + mask).softmax(-1)
             mixed = (weights.view(*grouped.shape[:3], -1) @ value).view(query.shape)
