@@ -97,7 +97,7 @@ def _refuse_leaks(path: Path, records: Iterable[Record]) -> None:
 
 def _chat_row(record: Record) -> dict[str, Any]:
     user = "<image>\n" + JSON_PROMPT.replace("{question}", record.qa.text.replace("<image>", "<image >"))
-    turns = {"system": _SYSTEM, "user": user, "assistant": target_of(record).text}
+    turns = {"system": _SYSTEM, "user": user, "assistant": target_of(record.model_copy(update={"premises": {}})).text}
     messages = [{"role": role, "content": content} for role, content in turns.items()]
     return {"messages": messages, "images": [str(record.image)]}
 

@@ -21,7 +21,7 @@ from veridical.files.adapters import PHASES
 from veridical.report.terminal import printable
 from veridical.scaffold.grading import denies, grade, needs_judge, normalised
 from veridical.scaffold.records import FALSE_PREMISE, Record
-from veridical.scaffold.targets import FIELDS
+from veridical.scaffold.targets import FIELDS, seen_among
 from veridical.scaffold.teacher.calls import CallError, is_similar
 from veridical.scaffold.teacher.prompts import compare
 from veridical.stats import ratio_interval
@@ -103,7 +103,10 @@ def score(records: Sequence[Record], replies: Mapping[str, Reply], judge: Chat |
         elif not denies(qa, qa.answer):
             add("true_premises_rejected", denies(qa, text))
         if FIELDS[0] in (reasoning := reply.get("reasoning") or {}):
-            entities = [[(name,) for name in names] for names in (reasoning[FIELDS[0]], record.annotation.key_objects)]
+            entities = [
+                [(name,) for name in names]
+                for names in (seen_among(reasoning[FIELDS[0]]), record.annotation.key_objects)
+            ]
             for name, pair in (
                 ("entity_f1", entities),
                 ("graph_f1", (reasoning[FIELDS[1]], record.annotation.triples)),

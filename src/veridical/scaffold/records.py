@@ -138,3 +138,4 @@ class Record(BaseModel):
     source: str = "generated"
     qa: Question
     annotation: Annotation
+    premises: dict[str, bool] = {}  # ours: each thing that the question names, and whether it is there

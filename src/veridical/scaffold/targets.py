@@ -13,6 +13,7 @@ Style = Literal["scaffold", "answer", "flat", "tagged"]
 FIELDS = ("detected_entities", "spatial_graph", "reasoning_steps", "answer")
 JSON_PROMPT = "Ground your answer in the image.\nQuestion: {question}\nOutput JSON:"
 _REPLAYED_STEP = 110  # characters of a conclusion in the base model's own words
+_CHECKED = {True: "? Yes", False: "? No"}
 _TAGS = ("SUMMARY", "CAPTION", "REASONING")
 
 
@@ -33,10 +34,17 @@ def target_of(record: Record, style: Style = "scaffold") -> Target:
         parts = zip(_TAGS, ("I will look, then answer.", " ".join(steps[:2]), " ".join(steps[2:])), strict=True)
         return Target("".join(f"<{tag}>{text}</{tag}>" for tag, text in [*parts, ("CONCLUSION", answer)]))
     chain = [f"{n}. [{name}]: {step}" for n, (name, step) in enumerate(zip(STEPS, annotation.steps, strict=True), 1)]
-    thought = dict(zip(FIELDS, (annotation.key_objects, annotation.triples, chain), strict=False))
+    # A small model decides far better after it has written the name than in choosing whether to write it.
+    checks = [name + _CHECKED[there] for name, there in record.premises.items()]
+    entities = [*checks, *(name for name in annotation.key_objects if name not in record.premises)]
+    thought = dict(zip(FIELDS, (entities, annotation.triples, chain), strict=False))
     text = _compact({"thought_process": thought, "answer": answer})
     # A quote inside a value is escaped, so a value cannot hold one of these markers.
     return Target(text, tuple(text.index(f',"{field}":') + 1 for field in FIELDS[1:]))
+
+
+def seen_among(entities: Sequence[str]) -> list[str]:
+    return [name.removesuffix(_CHECKED[True]) for name in entities if not name.endswith(_CHECKED[False])]
 
 
 def form_of(records: Sequence[Record], style: Style, detail: str) -> ReplyForm:
@@ -51,13 +59,13 @@ def form_of(records: Sequence[Record], style: Style, detail: str) -> ReplyForm:
         prompt = "Answer in tagged stages.\n{question}"
         return ReplyForm(prompt=prompt, detail=detail, opening=opening + "<CONCLUSION>", closing="</CONCLUSION>")
     words = [word for note in notes for words in (note.key_objects, *note.triples) for word in words]
-    name = {"type": "string", "minLength": 1, "maxLength": _room(24, *map(len, words))}
+    name = {"type": "string", "minLength": 1, "maxLength": _room(24, *map(len, words)) + len(_CHECKED[True])}
     triple = {"type": "array", "items": name, "minItems": 3, "maxItems": 3}
     labelled = [
         {"type": "string", "pattern": rf"^{n}\. \[{label}\]: [^\n]{{1,{step}}}$"} for n, label in enumerate(STEPS, 1)
     ]
     thought = _object(
-        detected_entities={"type": "array", "items": name, "maxItems": _room(*(len(n.key_objects) for n in notes))},
+        detected_entities={"type": "array", "items": name, "maxItems": _room(*(len(n.key_objects) + 1 for n in notes))},
         spatial_graph={"type": "array", "items": triple, "maxItems": _room(*(len(n.scene_graph) for n in notes))},
         reasoning_steps={"type": "array", "prefixItems": labelled, "items": False, "minItems": len(STEPS)},
     )

@@ -26,8 +26,8 @@ from veridical.scaffold.records import (
     Triple,
 )
 
-_ENTITIES = 3  # the subjects, and then the largest things
-_RELATIONS = 2
+_ENTITIES = 2  # the subjects, and then the largest thing
+_FRAMED = 0.25  # the share of the questions
 _SIDES = {"left": "on the left", "middle": "in the middle", "right": "on the right"}
 
 
@@ -75,14 +75,14 @@ class _Writer:
                 seen.add((twin[0], asked.text, asked.options))
                 category = SPATIAL if fact.topic in ("side", "relation") else PERCEPTION
                 shown = (*fact.subjects, fact.value) if asked.options else fact.subjects
-                yield self._record(fact.scene, shown, asked, category)
+                yield self._record(fact.scene, fact, shown, asked, category)
                 yield self._twin(fact, asked, *twin)
 
     def _ask(self, fact: Fact) -> _Asked | None:
         subjects, value, x = fact.subjects, fact.value, fact.subjects[0]
         if fact.topic == "relation":
             return self._about_relation((x, value, subjects[1]))
-        text = worded(next(self.wordings[fact.topic]), subjects)
+        text = self._framed(worded(next(self.wordings[fact.topic]), subjects))
         if fact.topic == "presence":
             return _Asked(text, "Yes.", f"The {x} {be(x)} there.")
         if fact.topic == "count":
@@ -102,11 +102,16 @@ class _Writer:
         logic = f"The {x} {be(x)} {said(relation)} the {y}."
         if self.rng.random() < 0.5:
             first, second = self.rng.sample([said(relation), said(OPPOSITES[relation])], 2)
-            text = worded(next(self.wordings["which_way"]), (x, y), first=first, second=second)
+            text = self._framed(worded(next(self.wordings["which_way"]), (x, y), first=first, second=second))
             return _Asked(text, relation.removesuffix("_of").replace("_", " "), logic, triple=triple)
         wording, agrees = self.rng.choice([next(self.wordings["whether"]) for _ in range(2)]), next(self.agree)
-        text = worded(wording, (x, y), relation=said(relation if agrees else OPPOSITES[relation]))
+        text = self._framed(worded(wording, (x, y), relation=said(relation if agrees else OPPOSITES[relation])))
         return _Asked(text, "Yes." if agrees else "No.", logic, triple=triple)
+
+    def _framed(self, text: str) -> str:
+        """Other nouns around a question teach a model to find its subject."""
+        frames = WORDINGS["frame"]["train"]
+        return self.rng.choice(frames).format(text) if self.split != "test" and self.rng.random() < _FRAMED else text
 
     def _twin(self, fact: Fact, asked: _Asked, scene: Scene, absent: str) -> Record:
         answer = denial(absent)
@@ -116,9 +121,9 @@ class _Writer:
             answer = next(LETTERS[n] for n, option in enumerate(asked.options) if option.startswith("None;"))
         twin = replace(asked, answer=answer, logic=f"I see no {absent}.", triple=None)
         present = [name for name in fact.subjects if name != absent]
-        return self._record(scene, present, twin, PERCEPTION if fact.topic == "presence" else FALSE_PREMISE)
+        return self._record(scene, fact, present, twin, PERCEPTION if fact.topic == "presence" else FALSE_PREMISE)
 
-    def _record(self, scene: Scene, subjects: Sequence[str], asked: _Asked, category: str) -> Record:
+    def _record(self, scene: Scene, fact: Fact, subjects: Sequence[str], asked: _Asked, category: str) -> Record:
         self.numbers[scene] += 1
         qa: dict[str, Any] = {"question": asked.text, "options": list(asked.options), "answer": asked.answer}
         return Record(
@@ -126,6 +131,7 @@ class _Writer:
             split=self.split,
             qa=Question(id=f"Q{self.numbers[scene]}", category=category, **qa),
             annotation=self._annotation(scene, subjects, asked),
+            premises={name: name in subjects for name in sorted(fact.subjects, key=asked.text.find)},
         )
 
     def _annotation(self, scene: Scene, subjects: Sequence[str], asked: _Asked) -> Annotation:
@@ -134,7 +140,7 @@ class _Writer:
         ]
         kinds = [scene.kinds[name] for name in names if scene.labels_all(name)]
         certain = [(a.name, relation, b.name) for a, b in combinations(kinds, 2) for relation in a.relations_to(b)]
-        graph = list(dict.fromkeys([*filter(None, [asked.triple]), *certain]))[:_RELATIONS] or [(names[0], "in", FRAME)]
+        graph = [asked.triple or next(iter(certain), (names[0], "in", FRAME))]
         subject, predicate, other = graph[0]
         relation = f"{subject} {predicate.replace('_', ' ')} {other}."
         steps = [f"I see {', '.join(names)}.", relation, asked.logic, asked.answer]

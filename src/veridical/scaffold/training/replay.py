@@ -18,7 +18,7 @@ from veridical.progress import Progress
 from veridical.records import DEFAULT_PROMPT
 from veridical.scaffold.dataset import locate
 from veridical.scaffold.grading import rejects_premise
-from veridical.scaffold.labels.phrasing import WORDINGS, be, denied_in, worded
+from veridical.scaffold.labels.phrasing import WORDINGS, be, worded
 from veridical.scaffold.records import FALSE_PREMISE, Annotation, Record
 from veridical.scaffold.training.features import FeatureStore
 
@@ -89,10 +89,12 @@ def _open_questions(records: Sequence[Record], count: int, rng: random.Random) -
     """Each about a photo that shows its subject, and one that lacks it."""
     showing, lacking = defaultdict(list), []
     for record in records:
-        if record.qa.category == FALSE_PREMISE and (thing := denied_in(record.qa.answer)):
-            lacking.append((thing, record))
-        elif record.qa.answer == "Yes." and record.annotation.key_objects:
-            showing[record.annotation.key_objects[0]].append(record)
+        if len(record.premises) == 1 and not record.qa.options:
+            ((thing, there),) = record.premises.items()
+            if there:
+                showing[thing].append(record)
+            elif record.qa.category == FALSE_PREMISE:
+                lacking.append((thing, record))
     lacking = [(thing, record) for thing, record in lacking if showing[thing]]
     for (thing, false), wording in zip(rng.sample(lacking, min(count, len(lacking))), cycle(WORDINGS["open"]["train"])):
         change = {"question": worded(wording, [thing])}
