@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx2
+from huggingface_hub import constants, get_session
 from huggingface_hub.errors import GatedRepoError
 from transformers.utils import logging
 
@@ -24,11 +26,24 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
+    offline = constants.HF_HUB_OFFLINE
+    # With no network, the hub's client would retry each file for half a minute before it looked in its cache.
+    constants.HF_HUB_OFFLINE = offline or not (Path(name).is_dir() or _hub_answers())
     try:
         with quietly():
             yield
     except (OSError, ValueError) as error:
         raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
+    finally:
+        constants.HF_HUB_OFFLINE = offline
+
+
+def _hub_answers() -> bool:
+    try:
+        get_session().head(constants.ENDPOINT, timeout=constants.HF_HUB_ETAG_TIMEOUT, follow_redirects=False)
+    except httpx2.TransportError:
+        return False
+    return True
 
 
 def _cause(name: str | Path, error: Exception) -> str:
