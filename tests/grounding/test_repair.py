@@ -107,6 +107,8 @@ def test_a_false_premise_is_declined_and_a_true_one_answered(say, scene):
 def test_the_witnesses_choose_between_yes_and_no(say, scene):
     scene.risks["dog"] = 0.9
     assert say("Yes.", "No.", prompt="Is there a dog in the image?").text == "No."
+    evasive = say("The facts do not say.", "No.", prompt="Is there a dog in the image?")
+    assert (evasive.text, evasive.claims[0].kind) == ("No.", "absence")
     answer = say("No.", "Yes.", prompt="Is there a cat in the image?")
     assert (answer.text, answer.claims[0].supported) == ("Yes.", True)
 

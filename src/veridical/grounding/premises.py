@@ -40,7 +40,10 @@ def say_whether(judge: Judge, limits: Limits, thing: Assertion) -> Flow[Answer]:
     if (risk := (yield from judge.risks([thing])).get(thing)) is None:
         return (yield from repair.run())
     yes, no = judge.row.model.yes_no_tokens
-    repair.bans[0] = set(no if risk < limits.asked else yes)
+    right, wrong = (yes, no) if risk < limits.asked else (no, yes)
+    logits = (yield from judge.row.weigh()).logits
+    judge.row.extend([right[int(logits[right].argmax())]])  # merely denied the other word, a model often evades
+    repair.bans[0] = set(wrong)
     answer = yield from repair.run()
     if not (word := re.match(r"(yes)\b|no\b", answer.text, re.IGNORECASE)):
         return answer

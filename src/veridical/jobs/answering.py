@@ -1,6 +1,7 @@
 """A benchmark's items answered in batches that replay identically, and that each pay their own way."""
 
 import copy
+import math
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from veridical.records import Answer
 
 IMAGES_IN_A_BATCH = 32
 _WARM_UP_TOKENS = 2
+_ROUNDING = 5e-5  # of a risk
 
 
 class Batch:
@@ -74,7 +76,8 @@ class Batch:
             result = yield from _without_threads(self.vlm.request(photo, item.prompt, own))
         except ImageError as error:
             return named | {"error": str(error)}
-        return named | result.to_dict() | named | {"asked": item.prompt, "latency": result.seconds} | first.margin()
+        margin = first.margin() | (_witnessed_margin(result) if item.yes_no else {})
+        return named | result.to_dict() | named | {"asked": item.prompt, "latency": result.seconds} | margin
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,15 @@ class _FirstStep(Method):
             return {}
         margin = step.row.model.yes_margin(step.logits if step.uncut is None else step.uncut)
         return {"margin": float(margin)} if margin.isfinite() else {}
+
+
+def _witnessed_margin(answer: Answer) -> Record:
+    """Where an answer's yes or no is itself a checked claim, the witnesses chose it, and its odds are theirs."""
+    for claim in answer.claims[:1]:
+        if claim.start == 0 and claim.risk is not None and (word := claim.text.lower()) in ("yes", "no"):
+            odds = math.log((1 - claim.risk + _ROUNDING) / (claim.risk + _ROUNDING))
+            return {"margin": odds if word == "yes" else -odds}
+    return {}
 
 
 def _without_threads(flow: Flow[Answer]) -> Flow[Answer]:
