@@ -7,7 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
+import numpy as np
 import torch
+from PIL.Image import Image
 
 from veridical.catalog import MethodChoice, Settings, resolve
 from veridical.engine.request import respond
@@ -15,7 +17,7 @@ from veridical.engine.row import Options
 from veridical.engine.sampling import Sampling
 from veridical.engine.scheduler import Scheduler
 from veridical.engine.spans import Flow
-from veridical.errors import ImageError, VeridicalError
+from veridical.errors import ImageError, PromptTooLongError, VeridicalError
 from veridical.files.adapters import ReplyForm, model_for, read_form
 from veridical.files.photos import ImageSource, Photo, find_photos, open_photo
 from veridical.grounding.grounded import Checking
@@ -29,7 +31,7 @@ Images: TypeAlias = ImageSource | Photo | Sequence[ImageSource | Photo] | None
 # {"role": "user", "text": "...", "images": [...]}; the text and the images are each optional.
 Message: TypeAlias = dict[str, Any]
 
-_ENOUGH_PIXELS = 1024  # along a side, for every model at `auto` detail
+_ENOUGH_PIXELS = 1024  # along a side, for every model below `high` detail
 
 
 class Generation(TypedDict, total=False):
@@ -99,13 +101,13 @@ class VLM:
 
     def caption(
         self,
-        images: Iterable[ImageSource] | str | os.PathLike[str],
+        images: Iterable[ImageSource] | ImageSource,
         prompt: str = DEFAULT_PROMPT,
         **options: Unpack[Generation],
     ) -> Iterator[Answer | Failure]:
         """An answer for each image, in order. A folder stands for its photos; an unreadable one gives a `Failure`."""
         made = make_options(**options)
-        sources = [images] if isinstance(images, str | os.PathLike) else images
+        sources: Any = [images] if _is_one(images) else images
         photos = (photo for source in sources for photo in _photos_in(source))
         return self.scheduler.map(or_failure(self.request(photo, prompt, made), photo) for photo in photos)
 
@@ -133,7 +135,7 @@ class VLM:
     def open(self, image: ImageSource | Photo) -> Photo:
         if isinstance(image, Photo):
             return image
-        return open_photo(image, longest=_ENOUGH_PIXELS if self.detail == "auto" else None)
+        return open_photo(image, longest=None if self.detail == "high" else _ENOUGH_PIXELS)
 
     def _turn(self, role: str, images: Images, text: str) -> Turn:
         return Turn(role, [*map(self.open, _several(images)), text])
@@ -171,7 +173,7 @@ class Stream:
 def or_failure(flow: Flow[Answer], image: object) -> Flow[Answer | Failure]:
     try:
         return (yield from flow)
-    except ImageError as error:
+    except (ImageError, PromptTooLongError) as error:
         return Failure(os.fspath(image) if isinstance(image, str | os.PathLike) else None, str(error))
 
 
@@ -203,6 +205,12 @@ def check(image: Images, text: str, *, settings: Settings | None = None, **loadi
 
 
 _last_loaded = lru_cache(maxsize=1)(load)
+
+
+def _is_one(images: Any) -> bool:
+    if isinstance(images, np.ndarray):
+        return images.ndim in (2, 3)
+    return isinstance(images, str | os.PathLike | bytes | Image)
 
 
 def _several(images: Any) -> Sequence[Any]:

@@ -78,9 +78,13 @@ def test_two_processes_train_one_adapter(small_data, checkpoint, tmp_path):
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
     }
-    done = subprocess.run([*launch, *arguments], capture_output=True, text=True, env=environment, timeout=500)
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("The adapter is in") == 1
+    with subprocess.Popen([*launch, *arguments], stderr=subprocess.PIPE, text=True, env=environment) as launcher:
+        try:
+            errors = launcher.communicate(timeout=500)[1]
+        finally:
+            launcher.terminate()  # unlike a kill, this reaches its workers
+    assert launcher.returncode == 0, errors
+    assert errors.count("The adapter is in") == 1
     assert all(weight.any() for weight in load_file(tmp_path / WEIGHTS_FILE).values())
 
 

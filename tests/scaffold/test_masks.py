@@ -16,6 +16,7 @@ from veridical.scaffold.training.lessons import lessons_of
 from veridical.scaffold.training.phase import run_phase
 from veridical.scaffold.training.replay import Conversation
 from veridical.scaffold.training.schedule import PAPER_QUESTIONS, PRESETS, Phase, plan
+from veridical.scaffold.training.sheet import Sheet
 from veridical.scaffold.training.student import Student
 
 PAPERS = ["qwen2_5_vl", "internvl", "phi4_multimodal", "smolvlm"]
@@ -122,6 +123,16 @@ def test_a_token_that_straddles_a_cut_closes_the_earlier_field(smol, tmp_path):
     ((example,),) = lessons_of(FeatureStore(smol, tmp_path, ()), [item], form_of([item], "scaffold", "low"), "scaffold")
     said = [smol.model.decode(example.tokens[example.supervised(n)].tolist(), special=True) for n in (1, 4)]
     assert said[0].endswith('"desk"],"') and said[1] == f" {target_of(item).text}<end_of_utterance>"
+
+
+def test_only_the_verdicts_on_premises_are_stressed(smol, tmp_path):
+    photo(0).save(tmp_path / "a.png")
+    item = record(tmp_path / "a.png").model_copy(update={"premises": {"owl": False, "mug": True}})
+    ((example,),) = lessons_of(FeatureStore(smol, tmp_path, ()), [item], form_of([item], "scaffold", "low"), "scaffold")
+    sheet = Sheet(smol.model, [example], 1)
+    pairs = zip(sheet.targets.tolist(), sheet.weights.tolist(), strict=True)
+    assert [(smol.model.decode([token]), weight) for token, weight in pairs if weight != 1] == [(" No", 7), (" Yes", 3)]
+    assert '["owl? No","mug? Yes","desk"]' in target_of(item).text
 
 
 def test_the_default_is_the_papers_at_its_size_and_presets_share_its_budget():

@@ -27,7 +27,7 @@ def caption(
     """Caption photos and folders."""
     from veridical.api import make_options
     from veridical.cli.progress import conclude, with_progress
-    from veridical.jobs.caption import caption_all, list_tasks
+    from veridical.jobs.caption import caption_all, list_tasks, refuse_moved
     from veridical.jobs.output import Output, decoding_settings
     from veridical.jobs.sidecars import Sidecars
 
@@ -39,6 +39,7 @@ def caption(
         scaling.open(loading, batch_size) as workers,
     ):
         pending = [task for task in tasks if task.key not in output.journal]
+        refuse_moved(pending, output.journal.records())
         sidecars = Sidecars([task.image for task in tasks], overwrite=overwrite) if sidecar else None
         if sidecars:
             sidecars.check(task.image for task in pending)

@@ -13,6 +13,7 @@ import typer
 from veridical.cli.options import AsJson, Device, Dtype, Overwrite, with_groups
 from veridical.cli.progress import say, with_progress
 from veridical.errors import VeridicalError
+from veridical.files.tables import TABLE_SUFFIXES
 from veridical.report.terminal import printable
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ app = typer.Typer(
     help="Tell which answers of a diffusion language model are made up.", no_args_is_help=True, rich_markup_mode=None
 )
 
-TABLE_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 
 TraceFolder = Annotated[Path, typer.Argument(help="A folder from `collect`, or of the DynHD authors' .pt files.")]
 

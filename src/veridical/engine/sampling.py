@@ -9,6 +9,8 @@ from torch import Tensor
 
 from veridical.errors import VeridicalError
 
+_COLDEST = 1e-20  # a lower temperature is 0 in float32
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -48,7 +50,7 @@ class Sampling:
         if self.top_k is not None and self.top_k < len(logits):
             logits = logits.masked_fill(logits < logits.topk(self.top_k).values[-1], -torch.inf)
         if self.top_p < 1:
-            chances = ((logits - logits.max()) / self.temperature).softmax(-1)
+            chances = ((logits - logits.max()) / max(self.temperature, _COLDEST)).softmax(-1)
             # The rest weigh less than 1 - top_p together, so they need no sorting.
             likely = chances[chances >= (1 - self.top_p) / len(chances)].sort(descending=True).values
             least = likely[likely.cumsum(0) - likely < self.top_p][-1]

@@ -16,6 +16,7 @@ from veridical.files.atomic import write_text
 
 Row = dict[str, Any]
 
+TABLE_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 IMAGE_ALIASES = dict.fromkeys(("file_name", "filename", "file", "path", "image_path", "photo"), "image")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # lines; spreadsheets put titles above the header

@@ -14,7 +14,7 @@ from veridical.engine.method import Method, Step
 from veridical.engine.row import Options
 from veridical.engine.scheduler import Scheduler
 from veridical.engine.spans import Background, Flow
-from veridical.errors import ImageError
+from veridical.errors import ImageError, PromptTooLongError
 from veridical.evaluation.benchmark import Item
 from veridical.evaluation.selection import Selection
 from veridical.jobs.workers import Record
@@ -38,7 +38,7 @@ class Batch:
         vlm.model.forget()
         started = time.perf_counter()
         for image, item in {item.image: item for item in selection.items}.items():
-            with suppress(ImageError):  # each of its items will report it
+            with suppress(ImageError, PromptTooLongError):  # each of its items will report it
                 turn = Turn("user", [vlm.open(selection.photos[image]), item.prompt])
                 self._prompts[image] = vlm.model.prompt([turn], vlm.detail)
                 vlm.model.encode(self._prompts[image])
@@ -74,7 +74,7 @@ class Batch:
         photo = known.album.photos[0] if known else self.selection.photos[item.image]
         try:
             result = yield from _without_threads(self.vlm.request(photo, item.prompt, own))
-        except ImageError as error:
+        except (ImageError, PromptTooLongError) as error:
             return named | {"error": str(error)}
         margin = first.margin() | (_witnessed_margin(result) if item.yes_no else {})
         return named | result.to_dict() | named | {"asked": item.prompt, "latency": result.seconds} | margin

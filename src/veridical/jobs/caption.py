@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,7 @@ from veridical.engine.row import Options
 from veridical.engine.spans import Flow
 from veridical.errors import VeridicalError
 from veridical.files.photos import find_photos
-from veridical.files.tables import IMAGE_ALIASES, read_located_rows
-
-TABLE_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
+from veridical.files.tables import IMAGE_ALIASES, TABLE_SUFFIXES, read_located_rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +54,16 @@ def list_tasks(paths: Sequence[Path], prompt: str) -> list[Task]:
     if not tasks:
         raise VeridicalError(f"There are no photos in {', '.join(map(str, paths))}; give a folder that holds some.")
     return tasks
+
+
+def refuse_moved(pending: Sequence[Task], done: Iterable[Mapping[str, Any]]) -> None:
+    """Records name photos by their paths, so a folder that was renamed would be captioned a second time."""
+    waiting = {task.image.name: task.image for task in pending}
+    for record in done if waiting else ():
+        if (old := Path(record["image"])).name in waiting and not old.parent.exists():
+            raise VeridicalError(
+                f"{old} is done, but seems to have moved to {waiting[old.name]}; move it back, or choose another --out."
+            )
 
 
 def caption_all(vlm: VLM, tasks: Iterable[Task], options: Options) -> Iterator[dict[str, Any]]:

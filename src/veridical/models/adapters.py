@@ -5,10 +5,28 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from veridical.errors import VeridicalError, first_line
+from veridical.models.packed import Projection
+
+
+class LearningProjection(Projection):
+    """The LoRA layers of `with_new_adapter` that share an input. Their small products run in the model's dtype."""
+
+    def __init__(self, *parts: Any, pack: bool) -> None:
+        super().__init__(*(part.base_layer for part in parts), pack=pack)
+        self.adapters = [
+            (part.lora_dropout.default, part.lora_A.default.weight, part.lora_B.default.weight) for part in parts
+        ]
+
+    def forward(self, x: Tensor) -> Tensor:
+        narrow = torch.cat([linear(dropout(x), down.to(x.dtype)) for dropout, down, _ in self.adapters], dim=-1)
+        up = torch.block_diag(*(up for _, _, up in self.adapters)).to(x.dtype)  # alpha is the rank, so the scale is 1
+        return torch.addmm(super().forward(x), narrow, up.T)
 
 
 def with_new_adapter(model: Any, rank: int, dropout: float) -> Any:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import rms_norm, silu
 from transformers import AttentionInterface
 
+from veridical.models.adapters import LearningProjection
 from veridical.models.packed import Projection, accelerated, with_attention
 
 _ENGINE_ATTENTION = "veridical"
@@ -55,7 +56,7 @@ def _hand_to_engine(
 class LeanBlock:
     """Llama's layer in a third of the torch calls, which are what one row's step mostly pays for."""
 
-    def __init__(self, layer: Any, index: int, pack: bool) -> None:
+    def __init__(self, layer: Any, index: int, pack: bool, learning: bool = False) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         self.index = index
         self.width, self.scale = attention.head_dim, attention.scaling
@@ -68,16 +69,17 @@ class LeanBlock:
         if hasattr(attention, "q_norm"):
             norms = (attention.q_norm.weight.expand(self.heads, -1), attention.k_norm.weight.expand(self.kv_heads, -1))
             self.head_norm = torch.cat(norms).detach()
-        self.qkv = Projection(attention.q_proj, attention.k_proj, attention.v_proj, pack=pack).forward
-        self.out = Projection(attention.o_proj, pack=pack).forward
+        adapted = LearningProjection if learning else Projection
+        self.qkv = adapted(attention.q_proj, attention.k_proj, attention.v_proj, pack=pack).forward
+        self.out = adapted(attention.o_proj, pack=pack).forward
         self.gate_up = Projection(mlp.gate_proj, mlp.up_proj, pack=pack).forward
         self.down = Projection(mlp.down_proj, pack=pack).forward
 
     @staticmethod
-    def fits(layer: Any, config: Any) -> bool:
-        """Quantised or adapted layers, and activations other than SiLU, take the stock path."""
+    def fits(layer: Any, config: Any, learning: bool = False) -> bool:
+        """Quantised layers, others' adapters, and activations other than SiLU take the stock path."""
         parts = [part for name, part in layer.named_modules() if name.endswith("_proj")]
-        plain = all(type(part) is torch.nn.Linear for part in parts)
+        plain = all(type(getattr(part, "base_layer", part) if learning else part) is torch.nn.Linear for part in parts)
         return config.model_type in _LLAMA_SHAPED and config.hidden_act == "silu" and plain
 
     @staticmethod

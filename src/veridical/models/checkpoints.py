@@ -1,12 +1,15 @@
 """Loads checkpoints quietly, and turns the hub's errors into one line."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx2
 from huggingface_hub import constants, get_session
 from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
 from transformers.utils import logging
 
 from veridical.errors import VeridicalError, first_line
@@ -32,10 +35,20 @@ def loading(name: str | Path) -> Iterator[None]:
     try:
         with quietly():
             yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
     finally:
         constants.HF_HUB_OFFLINE = offline
+
+
+def load_weights(model_class: Any, name: str, **options: Any) -> Any:
+    """Refuses a checkpoint that would leave any weight random."""
+    model, report = model_class.from_pretrained(name, use_safetensors=True, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise VeridicalError(
+            f"'{name}' lacks {len(missing)} weights, such as {missing[0]}; use a whole checkpoint of this kind."
+        )
+    return model
 
 
 def _hub_answers() -> bool:
@@ -51,6 +64,11 @@ def _cause(name: str | Path, error: Exception) -> str:
         return "it needs its authors' own code; choose a checkpoint in transformers' format (often named ...-hf)."
     if isinstance(error.__cause__, GatedRepoError):
         return "it is gated; accept its terms on huggingface.co and run `hf auth login`."
+    if isinstance(error, SafetensorError):
+        return "its weights are damaged; copy or download them again."
+    for cause in (error, error.__cause__):
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EROFS, errno.EACCES):
+            return f"{str(cause.strerror).lower()}; make room, or set HF_HOME to a folder that you can write."
     if Path(name).is_dir() or isinstance(error, ValueError):
         return first_line(error)
     return "it is not a folder here, and huggingface.co did not supply it; check the spelling and the network."

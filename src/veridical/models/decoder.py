@@ -48,12 +48,9 @@ class Decoder:
         self._norm = accelerated(stock.norm)
         self._head = accelerated(head, pack=pack)
 
-        lean = lean and all(LeanBlock.fits(layer, config) for layer in stock.layers)
+        lean = lean and all(LeanBlock.fits(layer, config, learning) for layer in stock.layers)
         self._block = LeanBlock if lean else StockBlock
-        self.blocks = [
-            LeanBlock(layer, index, pack) if lean else StockBlock(layer, index, pack, learning)
-            for index, layer in enumerate(stock.layers)
-        ]
+        self.blocks = [self._block(layer, index, pack, learning) for index, layer in enumerate(stock.layers)]
 
         window = getattr(config, "sliding_window", None)
         every_layer = "sliding_attention" if window else "full_attention"

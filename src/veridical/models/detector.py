@@ -12,7 +12,7 @@ from torchvision.ops import box_convert
 from transformers import AutoConfig, AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from veridical.errors import VeridicalError
-from veridical.models.checkpoints import loading
+from veridical.models.checkpoints import load_weights, loading
 from veridical.models.memo import Memo
 from veridical.models.packed import accelerated
 
@@ -47,7 +47,7 @@ class Detector:
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.model_type not in ("owlvit", "owlv2"):
                 raise VeridicalError(f"The detector '{name}' is a {config.model_type} model; choose OWL-ViT or OWLv2.")
-            stock = AutoModelForZeroShotObjectDetection.from_pretrained(name, dtype=dtype).to(device)
+            stock = load_weights(AutoModelForZeroShotObjectDetection, name, dtype=dtype).to(device)
             self._processor = AutoProcessor.from_pretrained(name)
         self._model = accelerated(stock)
         self._device, self._dtype = device, dtype

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
 from veridical.errors import VeridicalError
-from veridical.models.checkpoints import loading
+from veridical.models.checkpoints import load_weights, loading
 from veridical.models.memo import Memo
 from veridical.models.packed import accelerated
 
@@ -24,7 +24,7 @@ class Scorer:
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.model_type not in ("clip", "siglip", "siglip2"):
                 raise VeridicalError(f"The scorer '{name}' is a {config.model_type} model; choose a CLIP or SigLIP.")
-            self._model = accelerated(AutoModel.from_pretrained(name, dtype=dtype).to(device))
+            self._model = accelerated(load_weights(AutoModel, name, dtype=dtype).to(device))
             self._processor = AutoProcessor.from_pretrained(name)
         self._device, self._dtype = device, dtype
         self._length = config.text_config.max_position_embeddings

@@ -1,6 +1,7 @@
 """What a model learns to write: the paper's JSON, and the simpler forms that it is compared with."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +15,8 @@ FIELDS = ("detected_entities", "spatial_graph", "reasoning_steps", "answer")
 JSON_PROMPT = "Ground your answer in the image.\nQuestion: {question}\nOutput JSON:"
 _REPLAYED_STEP = 110  # characters of a conclusion in the base model's own words
 _CHECKED = {True: "? Yes", False: "? No"}
+# One token in a hundred holds the decision, and to invent a thing is worse than to miss one.
+_STRESS = {"Yes": 3.0, "No": 7.0}
 _TAGS = ("SUMMARY", "CAPTION", "REASONING")
 
 
@@ -21,6 +24,7 @@ _TAGS = ("SUMMARY", "CAPTION", "REASONING")
 class Target:
     text: str
     cuts: tuple[int, ...] = ()  # the characters at which the second, third and fourth fields begin
+    stresses: tuple[tuple[int, float], ...] = ()  # characters whose token weighs more than 1 in the loss
 
 
 def target_of(record: Record, style: Style = "scaffold") -> Target:
@@ -40,7 +44,9 @@ def target_of(record: Record, style: Style = "scaffold") -> Target:
     thought = dict(zip(FIELDS, (entities, annotation.triples, chain), strict=False))
     text = _compact({"thought_process": thought, "answer": answer})
     # A quote inside a value is escaped, so a value cannot hold one of these markers.
-    return Target(text, tuple(text.index(f',"{field}":') + 1 for field in FIELDS[1:]))
+    cuts = tuple(text.index(f',"{field}":') + 1 for field in FIELDS[1:])
+    found = re.finditer(r'\? (Yes|No)"', text[: cuts[0]]) if checks else ()
+    return Target(text, cuts, tuple((check.start(1), _STRESS[check[1]]) for check in found))
 
 
 def seen_among(entities: Sequence[str]) -> list[str]:

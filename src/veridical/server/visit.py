@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -76,7 +77,8 @@ class Visit:
             raise Fault(413, "body_too_large", f"The body is over {self._body_bytes:,} bytes; send smaller images.")
 
     def _hear(self, loop: asyncio.AbstractEventLoop, index: int, news: News) -> None:
-        loop.call_soon_threadsafe(self._news.put_nowait, (index, news))
+        with suppress(RuntimeError):  # the loop closes once the last client has left
+            loop.call_soon_threadsafe(self._news.put_nowait, (index, news))
 
     async def _notice_leaving(self) -> None:
         while (await self._request.receive())["type"] != "http.disconnect":

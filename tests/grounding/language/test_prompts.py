@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veridical.grounding.language import presumed, request_form
+from veridical.grounding.language import asked_about, presumed, request_form
 from veridical.records import DEFAULT_PROMPT
 
 
@@ -81,3 +81,10 @@ def test_presumed_spans_index_any_question(noise):
     question = noise + " Where is the mule?"
     for found in presumed(question):
         assert question[found.start : found.end].lower().startswith(found.thing[0])
+
+
+def test_a_question_that_wants_another_form_is_not_answered_for_the_model():
+    for rest in ("\nA. yes\nB. no", " Answer in French.", " Reply with 1 or 0."):
+        assert asked_about("Is there a dog?" + rest) is None
+    assert asked_about("Is there a dog?\nAnswer the question using a single word or phrase.").thing == "dog"
+    assert presumed("What colour is the dog?\nA. red\nB. blue") == []

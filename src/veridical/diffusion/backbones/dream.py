@@ -6,8 +6,8 @@ import torch
 from transformers import Qwen2Config, Qwen2ForCausalLM, Qwen2Tokenizer
 
 from veridical.diffusion.backbones.masked import MaskedBackbone
-from veridical.diffusion.backbones.weights import load_weights
 from veridical.diffusion.sampler import Sampler
+from veridical.models.checkpoints import load_weights
 
 
 class Dream(MaskedBackbone):

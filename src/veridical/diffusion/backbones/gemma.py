@@ -9,11 +9,11 @@ from torch import Tensor
 from transformers import AutoTokenizer, DiffusionGemmaForBlockDiffusion, LogitsProcessorList
 
 from veridical.diffusion.backbones.base import Backbone, Watcher, keep_output, middle_layer
-from veridical.diffusion.backbones.weights import load_weights
 from veridical.diffusion.denoising import Prediction, Step
 from veridical.diffusion.distributions import summarise
 from veridical.diffusion.sampler import GEMMA_ORDER, Sampler
 from veridical.errors import VeridicalError
+from veridical.models.checkpoints import load_weights
 
 DEFAULT_STEPS = 48
 

@@ -6,9 +6,9 @@ import torch
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from veridical.diffusion.backbones.masked import MaskedBackbone
-from veridical.diffusion.backbones.weights import load_weights
 from veridical.diffusion.sampler import Sampler
 from veridical.errors import VeridicalError
+from veridical.models.checkpoints import load_weights
 
 BLOCK_NAMES = {
     "attn_norm": "input_layernorm",

@@ -9,11 +9,11 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from veridical.diffusion.backbones.base import Backbone, Watcher, keep_output, middle_layer
-from veridical.diffusion.backbones.weights import load_weights
 from veridical.diffusion.denoising import Canvas, Prediction, denoise
 from veridical.diffusion.questions import SLOT
 from veridical.diffusion.sampler import DREAM_ORDERS, GEMMA_ORDER, LLADA_ORDERS, Sampler
 from veridical.errors import VeridicalError
+from veridical.models.checkpoints import load_weights
 
 
 class MaskedBackbone(Backbone):

@@ -1,20 +1,9 @@
-"""Loads a checkpoint onto a native class, and refuses one that would leave any weight random."""
+"""Tells one checkpoint from another by its weights."""
 
 import hashlib
 from typing import Any
 
-from veridical.errors import VeridicalError
-
 SAMPLED_WEIGHTS = 4096  # of each tensor
-
-
-def load_weights(model_class: Any, name: str, **options: Any) -> Any:
-    model, report = model_class.from_pretrained(name, use_safetensors=True, output_loading_info=True, **options)
-    if missing := sorted(report["missing_keys"]):
-        raise VeridicalError(
-            f"'{name}' lacks {len(missing)} weights, such as {missing[0]}; use a checkpoint that predicts tokens."
-        )
-    return model
 
 
 def fingerprint(model: Any) -> str:

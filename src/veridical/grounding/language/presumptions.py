@@ -11,6 +11,7 @@ from veridical.grounding.language.prose import is_foreign, prose_sentences
 from veridical.grounding.language.stance import Stance, stances
 from veridical.grounding.language.tokens import Tag
 
+_LONGEST_OPTIONS = 2000  # characters
 _IS_PRESENT = re.compile(r"(visible|present|there)\b|in th\w+ (image|photo|picture|scene)( \W|$)")
 _WHETHER_THERE_IS = re.compile(
     r"\s*(?:(?:is|are) there|(?:do|can) you see) (?:an?|any) (?P<thing>[a-z -]+?)"
@@ -24,6 +25,13 @@ _PRESUMES_NOTHING = re.compile(
     r"|^\W*(?:[a-e]|\d)[.)]\s",
     re.IGNORECASE,
 )
+_OPTIONS = re.compile(r"(?:^|\s)\(?[Aa1][.)]\s.*\s\(?[Bb2][.)]\s", re.DOTALL)
+_SETS_A_FORM = re.compile(r"\b(?:answer|reply|respond|say|output|return|write)\b", re.IGNORECASE)
+_ALLOWS_YES = re.compile(r"\byes\b|\b(?:one|single) word|\b(?:brief|short|concise)", re.IGNORECASE)
+
+
+def _has_options(question: str) -> bool:
+    return bool(_OPTIONS.search(question[-_LONGEST_OPTIONS:]))
 
 
 def _asks_whether_present(parsed: Parse, item: Item) -> bool:
@@ -76,7 +84,7 @@ def _presumed_in(parsed: Parse) -> Iterator[Assertion]:
 
 def presumed(question: str) -> list[Assertion]:
     """The objects that a question or a request takes to be in the photo."""
-    if request_form(question) in ("reading", "creative") or asks_for_the_whole(question):
+    if request_form(question) in ("reading", "creative") or asks_for_the_whole(question) or _has_options(question):
         return []
     return [
         shifted(assertion, start)
@@ -90,6 +98,9 @@ def asked_about(question: str) -> Assertion | None:
     """The thing in "Is there a dog?", if that is all that the question asks."""
     if not (match := _WHETHER_THERE_IS.match(question)) or "?" in question[match.end() :]:
         return None
+    rest = question[match.end() :]
+    if _has_options(rest) or (_SETS_A_FORM.search(rest) and not _ALLOWS_YES.search(rest)):
+        return None  # a letter, a digit or another language is wanted
     statement = f"There is a {match['thing']}"
     found = find_assertions(statement + ".")
     whole = len(found) == 1 and (found[0].start, found[0].end) == (len("There is a "), len(statement))

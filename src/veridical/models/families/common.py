@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import AutoModelForImageTextToText
 
 from veridical.errors import VeridicalError
+from veridical.models.checkpoints import load_weights
 from veridical.models.packed import accelerated
 from veridical.models.prompt import Detail, Features, Turn
 
@@ -35,7 +36,7 @@ class Family:
 
     @classmethod
     def load(cls, name: str, dtype: torch.dtype) -> Any:
-        return AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        return load_weights(AutoModelForImageTextToText, name, dtype=dtype, trust_remote_code=False)
 
     @property
     def image_token(self) -> int:

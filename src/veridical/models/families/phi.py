@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM
 from transformers.utils import find_adapter_config_file
 
+from veridical.models.checkpoints import load_weights
 from veridical.models.families.common import Family, tiles_across
 from veridical.models.prompt import Detail, Features
 
@@ -21,7 +22,7 @@ class Phi(Family):
 
     @classmethod
     def load(cls, name: str, dtype: torch.dtype) -> Any:
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        model = load_weights(AutoModelForCausalLM, name, dtype=dtype, trust_remote_code=False)
         if find_adapter_config_file(name, subfolder=_VISION_ADAPTER):  # its language model reads images through this
             from peft import PeftModel
 

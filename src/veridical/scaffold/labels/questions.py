@@ -26,7 +26,6 @@ from veridical.scaffold.records import (
     Triple,
 )
 
-_ENTITIES = 2  # the subjects, and then the largest thing
 _FRAMED = 0.25  # the share of the questions
 _SIDES = {"left": "on the left", "middle": "in the middle", "right": "on the right"}
 
@@ -95,7 +94,7 @@ class _Writer:
         wrong = sorted(absent, key=lambda name: (self.lead[name] <= 0, -self.company.fit(name, fact.scene)))[:2]
         self.lead.update({value: 2, wrong[0]: -1, wrong[1]: -1})
         options = self.rng.sample([value, *wrong, f"None; there {be(x)} no {x}"], len(LETTERS))
-        return _Asked(text, LETTERS[options.index(value)], f"The {value} {be(value)} there too.", tuple(options))
+        return _Asked(text, LETTERS[options.index(value)], _eliminating(options, options.index(value)), tuple(options))
 
     def _about_relation(self, triple: Triple) -> _Asked:
         x, relation, y = triple
@@ -114,12 +113,13 @@ class _Writer:
         return self.rng.choice(frames).format(text) if self.split != "test" and self.rng.random() < _FRAMED else text
 
     def _twin(self, fact: Fact, asked: _Asked, scene: Scene, absent: str) -> Record:
-        answer = denial(absent)
+        answer, logic = denial(absent), f"I see no {absent}."
         if fact.topic == "presence":  # it presumes nothing
             answer = f"No, t{answer[1:]}"
         if asked.options:
-            answer = next(LETTERS[n] for n, option in enumerate(asked.options) if option.startswith("None;"))
-        twin = replace(asked, answer=answer, logic=f"I see no {absent}.", triple=None)
+            right = next(number for number, option in enumerate(asked.options) if option.startswith("None;"))
+            answer, logic = LETTERS[right], f"{logic} {_eliminating(asked.options, right)}"
+        twin = replace(asked, answer=answer, logic=logic, triple=None)
         present = [name for name in fact.subjects if name != absent]
         return self._record(scene, fact, present, twin, PERCEPTION if fact.topic == "presence" else FALSE_PREMISE)
 
@@ -135,9 +135,7 @@ class _Writer:
         )
 
     def _annotation(self, scene: Scene, subjects: Sequence[str], asked: _Asked) -> Annotation:
-        names = list(dict.fromkeys([*subjects, *(kind.name for kind in clear_kinds(scene, self.least_area))]))[
-            :_ENTITIES
-        ]
+        names = list(subjects) or [clear_kinds(scene, self.least_area)[0].name]
         kinds = [scene.kinds[name] for name in names if scene.labels_all(name)]
         certain = [(a.name, relation, b.name) for a, b in combinations(kinds, 2) for relation in a.relations_to(b)]
         graph = [asked.triple or next(iter(certain), (names[0], "in", FRAME))]
@@ -145,3 +143,9 @@ class _Writer:
         relation = f"{subject} {predicate.replace('_', ' ')} {other}."
         steps = [f"I see {', '.join(names)}.", relation, asked.logic, asked.answer]
         return Annotation.of([*names, *({FRAME} & {end for _, _, end in graph} - set(names))], graph, steps)
+
+
+def _eliminating(options: Sequence[str], right: int) -> str:
+    """A small model can copy options in turn, but hardly find a word's letter."""
+    verdicts = ["No"] * right + ["Yes"]
+    return " ".join(f"{a}. {b.partition(';')[0]}? {c}." for a, b, c in zip(LETTERS, options, verdicts, strict=False))

@@ -1,7 +1,7 @@
 """Conversations as tokens, and which of them carry loss in each phase."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ class Example:
     positions: np.ndarray  # [tokens, axes]
     start: int  # the reply's first token
     ends: tuple[int, ...]  # where the loss ends when one, two, three or all four fields carry it
+    stresses: Mapping[int, float]  # the tokens whose weight is not 1
 
     def supervised(self, fields: int) -> range:
         return range(self.start, self.ends[min(fields, len(self.ends)) - 1])
@@ -45,8 +46,12 @@ def example_of(
     def written(count: int) -> int:
         return len(model.decode(before + reply[:count])) - len(model.decode(before)) - len(frame.lead)
 
-    covering = [bisect_left(range(len(reply) + 1), cut, key=written) for cut in target.cuts]
+    def covering(characters: int) -> int:
+        return len(prompt) + bisect_left(range(len(reply) + 1), characters, key=written)
+
     tokens = [*prompt.tokens, *reply, *([frame.end] if ended else [])]
     positions = np.array([prompt.position(index) for index in range(len(tokens))], np.int32)
-    ends = (*(len(prompt) + count for count in covering), len(tokens))
-    return Example(photo, np.array(tokens, np.int32), positions, len(prompt), ends)
+    stresses = {covering(character + 1) - 1: weight for character, weight in target.stresses}
+    return Example(
+        photo, np.array(tokens, np.int32), positions, len(prompt), (*map(covering, target.cuts), len(tokens)), stresses
+    )

@@ -25,7 +25,7 @@ class Sheet:
         inputs = [example.tokens[: example.supervised(fields).stop - 1].tolist() for example in examples]
         tokens: list[int] = []
         places: list[list[int]] = []  # where each example's tokens stand in the sheet
-        positions, homes, predicting, targets = [], list[int](), [], []
+        positions, homes, predicting, targets, weights = [], list[int](), [], [], list[float]()
         images: dict[tuple[Path, tuple[int, ...]], None] = {}
         width = max(map(len, inputs))
         for number, (example, own) in enumerate(zip(examples, inputs, strict=True)):
@@ -40,10 +40,11 @@ class Sheet:
             homes += range(number * width + shared, number * width + len(own))
             predicting += places[-1][example.start - 1 :]
             targets += example.tokens[example.start : len(own) + 1].tolist()
+            weights += (example.stresses.get(index, 1.0) for index in example.supervised(fields))
             if example.photo:
                 images[example.photo, tuple(places[-1][index] for index in in_image)] = None
         self.tokens, self.positions = tensor(tokens), tensor(np.concatenate(positions).T).long()
-        self.predicting, self.targets = tensor(predicting), tensor(targets)
+        self.predicting, self.targets, self.weights = tensor(predicting), tensor(targets), tensor(weights)
         self.images = [(photo, tensor(rows)) for photo, rows in images]
         # Attention sees each example whole, padded at its end, where no real token looks.
         self._spread = tensor([own + own[-1:] * (width - len(own)) for own in places])  # [examples, width]

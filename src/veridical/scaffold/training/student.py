@@ -53,4 +53,4 @@ class Student(nn.Module):
             for rows, features in images:
                 if layer < len(features.after_layers):
                     hidden = hidden.index_add(0, rows, features.after_layers[layer])
-        return cross_entropy(decoder.logits(hidden[sheet.predicting]), sheet.targets, reduction="sum")
+        return cross_entropy(decoder.logits(hidden[sheet.predicting]), sheet.targets, reduction="none") @ sheet.weights
