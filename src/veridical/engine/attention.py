@@ -1,7 +1,9 @@
 """Attention for groups of spans. Each group works out its indices and masks once, for all layers."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import torch
@@ -76,12 +78,16 @@ class Steps(_Group):
         self.length = round_up(max(span.end for span in spans))
         self.kept = [row for row, span in enumerate(spans) if span.keep]
         # Slots that lie close together are read in place, with idle rows between them; others are gathered.
-        low, high = min(slots), max(slots) + 1
-        in_place = len(set(slots)) == len(slots) and high - low <= 2 * len(slots)
-        self.read: slice | Tensor = slice(low, high) if in_place else self.slots
-        self.spread = self.slots - low if in_place and slots != list(range(low, high)) else None
-        self.rows = high - low if in_place else len(slots)
-        self.fused = decoder.device.type != "cpu" or self.rows <= _FUSED_ROWS_ON_CPU
+        distinct = sorted(set(slots))
+        in_place = distinct[-1] - distinct[0] < 2 * len(distinct)
+        read = range(distinct[0], distinct[-1] + 1) if in_place else distinct
+        self.read: slice | Tensor = slice(read[0], read[-1] + 1) if in_place else self.tensor(distinct)
+        # Spans on one slot, such as a beam's candidates, read it once between them.
+        self.rows, self.depth = len(read), max(Counter(slots).values())
+        first_places = {slot: count(row * self.depth) for row, slot in enumerate(read)}
+        places = [next(first_places[slot]) for slot in slots]
+        self.spread = None if places == list(range(self.rows * self.depth)) else self.tensor(places)
+        self.fused = self.depth == 1 and (decoder.device.type != "cpu" or self.rows <= _FUSED_ROWS_ON_CPU)
         self.edits = [
             (edit, rows, Keys(self.is_image[rows], {}))
             for edit, rows in join_edits([[edit for edit in span.edits if edit.touches_attention] for span in spans])
@@ -144,13 +150,20 @@ class Steps(_Group):
                     self.spans[row].readings[name] = value
 
     def _spread(self, x: Tensor) -> Tensor:
-        return x if self.spread is None else x.new_zeros(self.rows, *x.shape[1:]).index_copy(0, self.spread, x)
+        return (
+            x
+            if self.spread is None
+            else x.new_zeros(self.rows * self.depth, *x.shape[1:]).index_copy(0, self.spread, x)
+        )
 
     def _by_key_head(self, x: Tensor) -> Tensor:
-        """[spans, heads, n] to [rows, kv heads, heads of each, n]."""
-        return self._spread(x).unflatten(1, (self.decoder.kv_heads, -1))
+        """[spans, heads, n] to [rows, kv heads, depth * heads of each, n]."""
+        x = self._spread(x).unflatten(1, (self.decoder.kv_heads, -1))
+        return x if self.depth == 1 else x.unflatten(0, (-1, self.depth)).transpose(1, 2).flatten(2, 3)
 
     def _by_head(self, x: Tensor) -> Tensor:
+        if self.depth > 1:
+            x = x.unflatten(2, (self.depth, -1)).transpose(1, 2).flatten(0, 1)
         return (x if self.spread is None else x.index_select(0, self.spread)).flatten(1, 2)
 
 
