@@ -1,4 +1,4 @@
-"""Examples packed into one sequence with no padding. What several begin with, such as a photo, stands in it once."""
+"""Examples packed into one sequence. What several begin with, such as a photo, stands in it once."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from veridical.engine.cache import shared_length
+from veridical.engine.cache import round_up, shared_length
 from veridical.models.vision_language import VisionLanguageModel
 from veridical.scaffold.training.examples import Example
 
@@ -27,7 +27,7 @@ class Sheet:
         places: list[list[int]] = []  # where each example's tokens stand in the sheet
         positions, homes, predicting, targets, weights = [], list[int](), [], [], list[float]()
         images: dict[tuple[Path, tuple[int, ...]], None] = {}
-        width = max(map(len, inputs))
+        width = round_up(max(map(len, inputs)))
         for number, (example, own) in enumerate(zip(examples, inputs, strict=True)):
             in_image = [index for index, token in enumerate(own) if token == model.family.image_token]
             alike = [(shared_length(inputs[n], own), n) for n in range(number) if examples[n].photo == example.photo]
@@ -43,6 +43,9 @@ class Sheet:
             weights += (example.stresses.get(index, 1.0) for index in example.supervised(fields))
             if example.photo:
                 images[example.photo, tuple(places[-1][index] for index in in_image)] = None
+        spare = round_up(len(tokens)) - len(tokens)  # oneDNN builds and keeps a kernel for each shape that it meets
+        tokens, homes = tokens + tokens[:1] * spare, homes + homes[:1] * spare
+        positions.append(positions[0][:1].repeat(spare, axis=0))
         self.tokens, self.positions = tensor(tokens), tensor(np.concatenate(positions).T).long()
         self.predicting, self.targets, self.weights = tensor(predicting), tensor(targets), tensor(weights)
         self.images = [(photo, tensor(rows)) for photo, rows in images]

@@ -15,6 +15,7 @@ from veridical.models.vision_language import VisionLanguageModel
 from veridical.scaffold.training.examples import Example
 from veridical.scaffold.training.sheet import Sheet
 
+_LOGITS_AT_ONCE = 128  # tokens
 _ACTIVATIONS = 40  # numbers kept for the way back, for each number of a layer's input
 
 
@@ -53,4 +54,16 @@ class Student(nn.Module):
             for rows, features in images:
                 if layer < len(features.after_layers):
                     hidden = hidden.index_add(0, rows, features.after_layers[layer])
-        return cross_entropy(decoder.logits(hidden[sheet.predicting]), sheet.targets, reduction="none") @ sheet.weights
+        return self._cross_entropy(hidden[sheet.predicting], sheet)
+
+    def _cross_entropy(self, hidden: Tensor, sheet: Sheet) -> Tensor:
+        """A few tokens' logits at a time, there and back, since all of them would outweigh the model."""
+        total, gradients = hidden.new_zeros((), dtype=torch.float32), list[Tensor]()
+        for part, targets, weights in zip(
+            *(x.split(_LOGITS_AT_ONCE) for x in (hidden.detach(), sheet.targets, sheet.weights)), strict=True
+        ):
+            loss = cross_entropy(self.model.decoder.logits(part.requires_grad_()), targets, reduction="none") @ weights
+            gradients += torch.autograd.grad(loss, part)
+            total += loss.detach()
+        slope = (hidden.float() * torch.cat(gradients)).sum()
+        return total + (slope - slope.detach())  # the loss's value, with its gradient
