@@ -27,6 +27,7 @@ from veridical.scaffold.records import (
 )
 
 _FRAMED = 0.25  # the share of the questions
+_NONE = "None;"
 _SIDES = {"left": "on the left", "middle": "in the middle", "right": "on the right"}
 
 
@@ -93,8 +94,9 @@ class _Writer:
             return None
         wrong = sorted(absent, key=lambda name: (self.lead[name] <= 0, -self.company.fit(name, fact.scene)))[:2]
         self.lead.update({value: 2, wrong[0]: -1, wrong[1]: -1})
-        options = self.rng.sample([value, *wrong, f"None; there {be(x)} no {x}"], len(LETTERS))
-        return _Asked(text, LETTERS[options.index(value)], _eliminating(options, options.index(value)), tuple(options))
+        options = self.rng.sample([value, *wrong, f"{_NONE} there {be(x)} no {x}"], len(LETTERS))
+        right = options.index(value)
+        return _Asked(text, LETTERS[right], f"The {x} {be(x)} there. {_eliminating(options, right)}", tuple(options))
 
     def _about_relation(self, triple: Triple) -> _Asked:
         x, relation, y = triple
@@ -117,7 +119,7 @@ class _Writer:
         if fact.topic == "presence":  # it presumes nothing
             answer = f"No, t{answer[1:]}"
         if asked.options:
-            right = next(number for number, option in enumerate(asked.options) if option.startswith("None;"))
+            right = next(number for number, option in enumerate(asked.options) if option.startswith(_NONE))
             answer, logic = LETTERS[right], f"{logic} {_eliminating(asked.options, right)}"
         twin = replace(asked, answer=answer, logic=logic, triple=None)
         present = [name for name in fact.subjects if name != absent]
@@ -146,6 +148,9 @@ class _Writer:
 
 
 def _eliminating(options: Sequence[str], right: int) -> str:
-    """A small model can copy options in turn, but hardly find a word's letter."""
-    verdicts = ["No"] * right + ["Yes"]
-    return " ".join(f"{a}. {b.partition(';')[0]}? {c}." for a, b, c in zip(LETTERS, options, verdicts, strict=False))
+    """A small model can copy options in turn, but hardly find a word's letter.
+
+    A premise that holds is not put in doubt again, or "None" would win wherever the right option is hard to see.
+    """
+    wrong = [f"{LETTERS[n]}. {option}? No." for n, option in enumerate(options[:right]) if not option.startswith(_NONE)]
+    return " ".join([*wrong, f"{LETTERS[right]}. {options[right].partition(';')[0]}? Yes."])

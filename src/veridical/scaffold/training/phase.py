@@ -45,8 +45,7 @@ class _Watcher(TrainerCallback):
 
 def run_phase(
     student: Student, phase: Phase, bundles: Sequence[Bundle], folder: Path, processes: int, seed: int, report: Report
-) -> int:
-    """Returns its number of steps."""
+) -> None:
     each = max(1, BUNDLES_IN_A_STEP // processes)
     steps = math.ceil(phase.epochs * len(bundles) / (each * processes))
     arguments = _OneDeviceEach(
@@ -76,4 +75,3 @@ def run_phase(
     last = max(whole, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
     with torch.enable_grad():
         trainer.train(resume_from_checkpoint=last and str(last))
-    return steps

@@ -84,7 +84,7 @@ class Training:
             state.wait_for_everyone()
 
     def _settings(self) -> dict[str, Any]:
-        data = [(record.image, record.qa, record.annotation) for record in self.records]
+        data = [(record.image, record.qa, record.annotation, record.premises) for record in self.records]
         return {
             "model": lasting_name(self.model),
             "dtype": self.dtype,
@@ -142,9 +142,11 @@ class Training:
             state.wait_for_everyone()
 
     def _usual_image_options(self, vlm: VLM) -> dict[str, Any]:
+        if vlm.detail == "high":
+            return {}
         photos = list(dict.fromkeys(record.image for record in self.records))
         images = sorted((vlm.open(path).image for path in photos[:: len(photos) // 9 + 1]), key=lambda i: max(i.size))
-        return {} if vlm.detail == "high" else vlm.model.family.image_options(vlm.detail, [images[len(images) // 2]])
+        return vlm.model.family.image_options(vlm.detail, [images[len(images) // 2]])
 
     def _replay(self, store: FeatureStore, scratch: Path) -> Sequence[Record | Conversation]:
         if self.replay is not None:

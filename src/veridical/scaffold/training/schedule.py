@@ -35,7 +35,7 @@ _PAPER = (
     Phase(4, 1.0, 3e-6, "cosine", 0.05, replay=True),
 )
 # Epochs and rates. The first phase holds the decision whether a thing is there, and its steps cost least.
-_FOR_SMALL_DATA = ((1.0, 1e-3), (0.15, 8e-4), (0.25, 6e-4), (1.0, 6e-4))
+_FOR_SMALL_DATA = ((1.5, 1e-3), (0.15, 8e-4), (0.25, 6e-4), (1.0, 6e-4))
 _ORDERS = {"s4": "4", "s34": "34", "s234": "234", "s134": "134", "reverse": "4321"}
 _ORDERS |= {f"random_{order}": order for order in ("1324", "3412", "4123")}
 # These keep the default's steps and rates, so that only the supervision differs.
