@@ -14,6 +14,7 @@ from veridical.engine.method import Driver, Method
 from veridical.errors import VeridicalError
 from veridical.files.atomic import digest
 from veridical.method_files import load_class, read_tuned, source_of
+from veridical.pairs import parse_pairs
 from veridical.records import DEFAULT_METHOD
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
@@ -137,10 +138,7 @@ def _parts(choice: MethodChoice) -> Iterator[_Part]:
 
 def _read(text: str) -> list[_Part]:
     name, _, listed = text[:-1].rpartition("(") if "(" in text and text.endswith(")") else (text, "", "")
-    pairs = [pair.partition("=") for pair in listed.split(",") if pair.strip()]
-    if not all(sign for _, sign, _ in pairs):
-        raise VeridicalError(f"A setting in '{text}' has no value; write it as NAME(KEY=VALUE,KEY=VALUE).")
-    inline = {_key(key): value.strip() for key, _, value in pairs}
+    inline = {_key(key): value for key, value in parse_pairs(listed.split(","), "NAME(KEY=VALUE,KEY=VALUE)").items()}
     name = name.strip()
     stored = read_tuned(Path(name)) if name.lower().endswith(".json") else {name: {}}
     return [_Part(_class(each), values, inline) for each, values in stored.items()]

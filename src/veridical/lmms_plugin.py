@@ -18,6 +18,7 @@ from veridical.errors import PromptTooLongError, VeridicalError
 from veridical.grounding.grounded import Grounded
 from veridical.methods.plain import Plain
 from veridical.models.prompt import Turn
+from veridical.pairs import parse_pairs
 from veridical.records import DEFAULT_METHOD, Answer
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class Chat(lmms):
                 f"Unknown model argument '{min(unknown)}'; "
                 "use model, adapter, method, settings, detail, dtype, device or seed."
             )
-        given = dict(pair.partition("=")[::2] for pair in str(settings).split(";") if pair.strip())
+        given = parse_pairs(str(settings).split(";"), "METHOD.KEY=VALUE;METHOD.KEY=VALUE")
         self._options = make_options(method=method, settings=given, seed=seed)
         # The harness passes the number 1 when the user says nothing, and a string otherwise.
         rows = None if batch_size == 1 or str(batch_size).startswith("auto") else int(batch_size)

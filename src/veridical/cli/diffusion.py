@@ -14,6 +14,7 @@ from veridical.cli.options import AsJson, Device, Dtype, Overwrite, with_groups
 from veridical.cli.progress import say, with_progress
 from veridical.errors import VeridicalError
 from veridical.files.tables import TABLE_SUFFIXES
+from veridical.pairs import parse_pairs
 from veridical.report.terminal import printable
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Denoising:
         from veridical.diffusion.sampler import Sampler, parse_settings
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
-        settings = dict(setting.partition("=")[::2] for setting in given.pop("settings", ()))
+        settings = parse_pairs(given.pop("settings", ()), "--set KEY=VALUE")
         own = {name: given.pop(name) for name in Sampler.__dataclass_fields__ if name in given}
         return parse_settings(settings | own) | given
 

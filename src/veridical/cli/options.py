@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from veridical.errors import VeridicalError
+from veridical.pairs import parse_pairs
 from veridical.records import DEFAULT_METHOD, DEFAULT_MODEL, FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -73,10 +73,7 @@ class Generating:
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:
-    for setting in settings or ():
-        if "=" not in setting:
-            raise VeridicalError(f"--set {setting} has no value; write it as METHOD.KEY=VALUE.")
-    return dict(setting.split("=", 1) for setting in settings or ())
+    return parse_pairs(settings or (), "--set METHOD.KEY=VALUE")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
