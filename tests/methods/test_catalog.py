@@ -7,7 +7,10 @@ from veridical.errors import VeridicalError
 
 def test_names_settings_and_presets():
     settings = {"dlc.alpha": "1.5", "dlc.warm-up": "0", "crg.preset": "llava-1.5-7b/chair", "crg.k": "4"}
-    expected = (veridical.DLC(alpha=1.5, warm_up=0), veridical.CRG(k=4, gamma=0.7, first_layer=8, last_layer=19))
+    expected = (
+        veridical.DLC(alpha=1.5, warm_up=0),
+        veridical.CRG(k=4, gamma=0.7, first_layer=8, last_layer=19, lead=None),
+    )
     assert resolve("DLC + crg", settings) == expected
     assert resolve(veridical.DLC(window=2), {"dlc.alpha": 0}) == (veridical.DLC(window=2, alpha=0),)
 

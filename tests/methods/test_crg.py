@@ -81,6 +81,28 @@ def test_it_equals_the_literal_algorithm(wrap, load_stock, checkpoint):
     assert results[0] != results[1]
 
 
+def test_clear_greedy_choices_go_ungated_but_not_in_float32_nor_when_sampling(checkpoint):
+    def gates(dtype, method, **options):
+        vlm = veridical.load(checkpoint("llava"), dtype=dtype)
+        return [
+            step["crg"] for step in vlm.ask(tiny.photo(0), method=method, max_tokens=8, trace=True, **options).trace
+        ]
+
+    exact = gates("bfloat16", "crg(lead=None)")
+    assert all(exact[:4])
+    assert gates("bfloat16", "crg(lead=1e-9)")[:4] == [exact[0], [], [], []]
+    assert gates("bfloat16", "crg(lead=1000)") == exact
+    for dtype, more, options in (("float32", "", {}), ("bfloat16", "+vcd", {}), ("bfloat16", "", {"temperature": 1})):
+        assert gates(dtype, f"crg(lead=1e-9){more}", **options) == gates(dtype, f"crg(lead=none){more}", **options)
+
+
+def test_a_token_that_is_let_through_leaves_its_keys_behind(wrap, monkeypatch):
+    monkeypatch.setattr(veridical.CRG, "lets_through", lambda self, row, logits: True)
+    vlm, photos = wrap(), [tiny.photo(seed) for seed in range(3)]
+    plain, through = ([a.text for a in vlm.caption(photos, method=name, max_tokens=20)] for name in ("plain", "crg"))
+    assert through == plain
+
+
 def test_the_trace_names_the_gated_heads(wrap):
     answer = wrap().ask(tiny.photo(0), method=veridical.CRG(k=2), max_tokens=6, trace=True)
     heads = [head for step in answer.trace for head in step["crg"]]

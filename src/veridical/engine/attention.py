@@ -11,11 +11,13 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from veridical.engine.cache import round_up
-from veridical.engine.edits import Keys, join_edits
+from veridical.engine.edits import Edit, Keys, join_edits
 from veridical.engine.spans import Span
 from veridical.models.decoder import Decoder
 
 _FUSED_ROWS_ON_CPU = 4  # with more rows than this, plain products beat the CPU's fused kernel
+
+_RowsEdit = tuple[Edit, list[int], Keys]
 
 
 class _Group:
@@ -114,9 +116,12 @@ class Steps(_Group):
             store[self.slots, :, self.starts] = key_value.detach()
         elif self.kept:
             store[self.slots[self.kept], :, self.starts[self.kept]] = key_value.detach()[self.kept]
-        key, value = store[self.read, :, : self.length].chunk(2, dim=1)  # [rows, kv heads, keys, width]
+        stored = store[self.read, :, : self.length]
         edits = [entry for entry in self.edits if layer in entry[0].layers]
         own = key_value if key_value.requires_grad or not all_kept else None
+        if len(self.spans) == 1 and store.is_cpu and (edits or own is not None):
+            return self._attend_alone(layer, stored[0], query, own, scale, edits)
+        key, value = stored.chunk(2, dim=1)  # [rows, kv heads, keys, width]
         if self.fused and not edits and own is None:
             # The heads that share a key head take the place of several queries.
             mask = self._spread(self.mask(layer))[:, None]
@@ -129,19 +134,33 @@ class Steps(_Group):
         if own is not None:  # the cache lacks this token's own key, or the way back to it
             own_key, own_value = own.repeat_interleave(query.shape[1] // key.shape[1], dim=1).chunk(2, dim=1)
             scores = torch.where(self.is_own, (query.float() * own_key).sum(-1, keepdim=True), scores)
-        scores = scores * scale
-        for edit, rows, keys in edits:
-            scores = _on_rows(edit.scores, layer, scores, rows, keys)
-        weights = (scores + self.mask(layer)).softmax(-1)
-        for edit, rows, keys in edits:
-            weights = _on_rows(edit.weights, layer, weights, rows, keys)
-        weights = weights.to(value.dtype)
+        weights = self._weigh(layer, scores * scale, edits).to(value.dtype)
         if own is None:
             return self._by_head(self._by_key_head(weights) @ value)
         others = self._by_head(self._by_key_head(weights.masked_fill(self.is_own, 0)) @ value)
         return torch.addcmul(
             others, weights.gather(2, self.starts.view(-1, 1, 1).expand(-1, query.shape[1], 1)), own_value
         )
+
+    def _attend_alone(
+        self, layer: int, stored: Tensor, query: Tensor, own: Tensor | None, scale: float, edits: Sequence[_RowsEdit]
+    ) -> Tensor:
+        """One row pays for each call and not for arithmetic, and small products start sooner in float32."""
+        stored = stored.to(torch.float32, copy=own is not None)
+        if own is not None:
+            stored[:, self.spans[0].start] = own[0]
+        key, value = stored.chunk(2)
+        scores = torch.bmm(query.float().reshape(len(key), -1, key.shape[2]) * scale, key.mT)
+        weights = self._weigh(layer, scores.view(1, -1, self.length), edits)
+        return torch.bmm(weights.view(scores.shape), value).view(query.shape).to(query.dtype)
+
+    def _weigh(self, layer: int, scores: Tensor, edits: Sequence[_RowsEdit]) -> Tensor:
+        for edit, rows, keys in edits:
+            scores = _on_rows(edit.scores, layer, scores, rows, keys)
+        weights = (scores + self.mask(layer)).softmax(-1)
+        for edit, rows, keys in edits:
+            weights = _on_rows(edit.weights, layer, weights, rows, keys)
+        return weights
 
     def hand_over_readings(self) -> None:
         for _, rows, keys in self.edits:

@@ -23,8 +23,12 @@ def json_rule(schema: Mapping[str, Any], space: str = " ") -> str:
 
 def checked(grammar: str) -> str:
     if error := LLMatcher.validate_grammar(grammar):
-        raise VeridicalError(f"The schema cannot be enforced: {' '.join(error.split()):.200}")
+        raise _unenforceable(error)
     return grammar
+
+
+def _unenforceable(error: str) -> VeridicalError:
+    return VeridicalError(f"The schema cannot be enforced: {' '.join(error.split()):.200}")
 
 
 class Grammar:
@@ -54,7 +58,7 @@ class Grammar:
             matcher.consume_tokens(list(tokens[same:]))
         self._tokens = list(tokens)
         if matcher.is_error():
-            raise VeridicalError(f"The schema cannot be enforced: {' '.join(matcher.get_error().split()):.200}")
+            raise _unenforceable(matcher.get_error())
         return matcher
 
 

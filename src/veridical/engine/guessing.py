@@ -20,6 +20,8 @@ def guess(tokens: Sequence[int]) -> list[int]:
             size += 1
         if size > longest:
             best, longest = end, size
+        if longest == len(_GUESSES):
+            break
     return list(tokens[best : best + _GUESSES[longest]]) if longest else []
 
 

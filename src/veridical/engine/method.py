@@ -23,6 +23,7 @@ class Step:
     span: Span  # runs the last token and gives the logits
     branches: list[Span] = field(default_factory=list)  # spans that ride in the same pass
     trace: dict[str, Any] | None = None  # methods add what they did, when the user asked to see it
+    ran: bool = False  # a method has run `span` as it should be, so the row need not
     logits: Tensor = field(init=False)  # [vocabulary]
     # True when the token will be the largest of these logits plus `row.noise`, so that only the winner matters.
     decisive: bool = False

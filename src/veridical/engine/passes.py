@@ -107,7 +107,7 @@ class Pass:
         objectives = []
         for span, own in zip(self.spans, logits.split([span.outputs for span in self.spans]), strict=True):
             span.logits = own.detach()
-            if span.objective:
-                objectives.append(span.objective(own))
+            if span.objective and (objective := span.objective(own)) is not None:
+                objectives.append(objective)
         if objectives:
             torch.stack(objectives).sum().backward()

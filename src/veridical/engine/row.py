@@ -124,14 +124,17 @@ class Row:
             step.logits = self._grammar.apply(self.tokens, step.logits)
         for steering in self._steerings:
             yield from settle(steering.contrast(step))
-        rescalers = [steering for steering in self._steerings if type(steering).rescale is not Steering.rescale]
+        rescalers = self._overriding("rescale")
         for steering in rescalers:
             step.decisive = decisive and steering is rescalers[-1] and not self.options.sampling.truncates
             yield from settle(steering.rescale(step))
         return step
 
+    def _overriding(self, hook: str) -> list[Steering]:
+        return [own for own in self._steerings if getattr(type(own), hook) is not getattr(Steering, hook)]
+
     def _run_model(self, may_guess: bool) -> Flow[Step]:
-        preparing = [steering for steering in self._steerings if type(steering).prepare is not Steering.prepare]
+        preparing = self._overriding("prepare")
         trace: dict[str, Any] | None = {} if self.options.trace else None
         if may_guess and not preparing and self.cache.slots_in_use == 1:
             step = Step(self, (yield from self._lookahead.run(self.tokens, self.max_tokens)), trace=trace)
@@ -139,7 +142,7 @@ class Row:
             step = Step(self, (yield from self.context.span(self.tokens)), trace=trace)
             for steering in preparing:
                 yield from settle(steering.prepare(step))
-            yield [step.span, *step.branches]
+            yield step.branches if step.ran else [step.span, *step.branches]
         step.logits = step.span.logits[-1]
         return step
 

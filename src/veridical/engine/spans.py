@@ -24,7 +24,8 @@ class Span:
     keep: bool = True  # whether the slot stores their keys, and then ends with them
     outputs: int = 1  # how many of the last tokens get logits
     edits: tuple[Edit, ...] = ()
-    objective: Callable[[Tensor], Tensor] | None = None  # of the logits; its gradient reaches the edits' tensors
+    # Of the logits. Its gradient reaches the edits' tensors, unless it gives None.
+    objective: Callable[[Tensor], Tensor | None] | None = None
     save_at: int | None = None  # the layer whose input is saved
     resume: tuple[int, Tensor] | None = None  # a saved layer and input, to skip the layers below
 

@@ -24,7 +24,7 @@ class Protocol:
 PROTOCOLS = {
     "dlc": Protocol(DEFAULT_PROMPT, 500, 512, 10, temperature=1.0, seed=42, settings={"dlc": {"preset": "paper"}}),
     # Its paper names no prompt and no images, so it takes the other's.
-    "crg": Protocol(DEFAULT_PROMPT, 500, 512, seed=42),
+    "crg": Protocol(DEFAULT_PROMPT, 500, 512, seed=42, settings={"crg": {"lead": "none"}}),
 }
 
 

@@ -57,7 +57,7 @@ class RouteGates(Edit):
 class CRG(Method):
     name = "crg"
     presets = {  # noqa: RUF012
-        f"{model}/{task}": {"first_layer": first, "last_layer": last, "k": k, "gamma": gamma}
+        f"{model}/{task}": {"first_layer": first, "last_layer": last, "k": k, "gamma": gamma, "lead": None}
         for model, (first, last, rows) in _PAPER.items()
         for task, (k, gamma) in zip(_TASKS, rows, strict=False)
     }
@@ -72,6 +72,7 @@ class CRG(Method):
     per_layer: bool = False  # k heads of each set in each layer, rather than in all
     keys: Literal["gated", "ungated"] = "gated"  # which pass leaves its keys and values in the cache
     score: Literal["auto", "token", "yes_no"] = "auto"  # auto: the margin where an answer opens with yes or no
+    lead: PositiveFloat | None = 1.0  # logits ahead of the runner-up, at which a token is let through ungated
 
     def start(self, row: Row) -> Steering:
         row.need_image(self.name)
@@ -94,6 +95,11 @@ class CRG(Method):
         layers = self.layers(len(decoder.blocks))
         read_share = step.trace is not None or self.rank == "attention"
         probe, effects = yield from self.estimate(step.row, step.span, layers, read_share)
+        if self.lets_through(step.row, probe.logits[-1]):
+            step.span, step.ran = probe, True
+            if step.trace is not None:
+                step.trace[self.name] = []
+            return
         image, text = effects[..., 0], effects[..., 1]  # [layers, heads]
         vri = np.abs(image) / (np.abs(image) + np.abs(text) + 1e-8)
         share = vri
@@ -117,6 +123,7 @@ class CRG(Method):
         """Each route's effect on the score, [layers, heads, 2]: to first order, the gradient of its open gate."""
         decoder = row.model.decoder
         gates = torch.ones(1, len(layers), decoder.heads, 2, device=decoder.device, requires_grad=True)
+        gates.grad = torch.zeros_like(gates)
         probe = replace(
             span,
             edits=(*span.edits, RouteGates(layers, gates, read_share)),
@@ -124,10 +131,19 @@ class CRG(Method):
             save_at=layers.start,
         )
         yield [probe]
-        assert gates.grad is not None
         return probe, gates.grad[0].cpu().numpy()
 
-    def decision_score(self, row: Row, logits: Tensor) -> Tensor:
+    def lets_through(self, row: Row, logits: Tensor) -> bool:
+        """Gates hardly ever overturn a clear greedy choice. Wherever more than the winner may matter, all is gated."""
+        greedy_alone = len(row.options.methods) == 1 and not (row.options.sampling.temperature or row.options.grammar)
+        if self.lead is None or not greedy_alone or not row.tokens or row.model.decoder.dtype == torch.float32:
+            return False
+        first, second = logits.topk(2).values.tolist()
+        return first - second > self.lead
+
+    def decision_score(self, row: Row, logits: Tensor) -> Tensor | None:
+        if self.lets_through(row, logits):
+            return None
         token = row.pick(logits.detach())
         if not row.tokens and self.score != "token":
             yes, no = row.model.yes_no_tokens

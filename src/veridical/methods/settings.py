@@ -2,7 +2,8 @@
 
 import functools
 from dataclasses import fields
-from typing import Any, TypeVar, dataclass_transform
+from types import NoneType
+from typing import Any, TypeVar, dataclass_transform, get_args
 
 import pydantic
 
@@ -20,12 +21,18 @@ def settings(cls: C) -> C:
     @functools.wraps(validate)
     def __init__(self: Any, **values: Any) -> None:
         try:
-            validate(self, **values)
+            validate(self, **{key: None if _is_none(cls, key, value) else value for key, value in values.items()})
         except pydantic.ValidationError as error:
             raise VeridicalError(_explain(made, error.errors()[0])) from None
 
     made.__init__ = __init__
     return made
+
+
+def _is_none(cls: Any, key: str, value: Any) -> bool:
+    """A command line has only text."""
+    optional = any(field.name == key and NoneType in get_args(field.type) for field in fields(cls))
+    return optional and isinstance(value, str) and value.lower() == "none"
 
 
 def _explain(cls: Any, fault: Any) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import rms_norm, silu
+from torch.nn.functional import layer_norm, rms_norm, silu
 from transformers import AttentionInterface
 
 from veridical.models.adapters import LearningProjection
@@ -89,8 +89,8 @@ class LeanBlock:
         return cos[0, :, None], torch.cat([-first, second], dim=-1)[:, None]
 
     def __call__(self, hidden: Tensor, rotation: Rotation, packed: Packed) -> Tensor:
-        tokens, size = hidden.shape
-        qkv = self.qkv(rms_norm(hidden, [size], self.attention_norm, self.epsilon)).view(tokens, -1, self.width)
+        tokens = len(hidden)
+        qkv = self.qkv(self._norm(hidden, self.attention_norm)).view(tokens, -1, self.width)
         query_key, value = qkv.split_with_sizes((self.heads + self.kv_heads, self.kv_heads), dim=1)
         if self.head_norm is not None:
             query_key = rms_norm(query_key, [self.width], None, self.epsilon) * self.head_norm
@@ -98,5 +98,12 @@ class LeanBlock:
         query, key = query_key.split_with_sizes((self.heads, self.kv_heads), dim=1)
         mixed = packed.attend(self.index, query, torch.cat([key, value], dim=1), self.scale)
         hidden = hidden + self.out(mixed.reshape(tokens, -1))
-        gate, up = self.gate_up(rms_norm(hidden, [size], self.mlp_norm, self.epsilon)).chunk(2, dim=-1)
+        gate, up = self.gate_up(self._norm(hidden, self.mlp_norm)).chunk(2, dim=-1)
         return hidden + packed.edit_mlp(self.index, self.down(silu(gate) * up))
+
+    def _norm(self, hidden: Tensor, weight: Tensor) -> Tensor:
+        if not (hidden.requires_grad and hidden.is_cpu):
+            return rms_norm(hidden, weight.shape, weight, self.epsilon)
+        # A CPU has a fused way back for LayerNorm only. Beside its negative a row has no mean, so the two agree.
+        both = layer_norm(torch.cat([hidden, -hidden], dim=1), [2 * len(weight)], eps=self.epsilon)
+        return both[:, : len(weight)] * weight

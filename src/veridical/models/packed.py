@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import torch
@@ -39,6 +39,17 @@ class Projection(nn.Module):
         after: tuple[str, list[float], str] = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
         return torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.joined_bias, *after)
 
+    def product_back(self, gradient: Tensor) -> Tensor:
+        if gradient.numel() > gradient.shape[-1]:
+            return torch.ops.mkldnn._linear_pointwise.default(gradient, self.packed_transpose, None, "none", [], "")
+        # For one token it is a weighted sum of the weights' rows, which needs no second copy of them.
+        shares = gradient.view(-1).split([len(weight) for weight in self.weights])
+        sums = [
+            torch.embedding_bag(weight, *_bags(len(weight), torch.get_num_threads()), per_sample_weights=share)[0]
+            for weight, share in zip(self.weights, shares, strict=True)
+        ]
+        return torch.cat(sums).sum(0).view(*gradient.shape[:-1], -1)
+
     @cached_property
     def packed(self) -> Tensor:
         return torch.ops.mkldnn._reorder_linear_weight(torch.cat(self.weights), _USUAL_ROWS)
@@ -65,8 +76,13 @@ class _PackedProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        transpose = ctx.projection.packed_transpose
-        return torch.ops.mkldnn._linear_pointwise.default(gradient.contiguous(), transpose, None, "none", [], ""), None
+        return ctx.projection.product_back(gradient.contiguous()), None
+
+
+@cache
+def _bags(rows: int, threads: int) -> tuple[Tensor, Tensor]:
+    """Every row's index, and where each thread's part of them begins."""
+    return torch.arange(rows), torch.arange(threads) * rows // threads
 
 
 def worth_packing(module: nn.Module) -> bool:
