@@ -126,12 +126,19 @@ def test_spans_index_any_text(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a red cup, ", "very ", "red and ", '"', "a-", ". ", "is under ", "cup of ", "{ ", "x"]
+    ("opening", "unit"),
+    [
+        *(("", unit) for unit in ["a red cup, ", "very ", "red and ", '"', "a-", ". ", "is under ", "{ ", "x"]),
+        ("", "cup of "),
+        ("There is ", "a piece of "),
+        ("A room without ", "a cat, "),
+        ("A cat is on the left of ", "the image of "),
+    ],
 )
-def test_a_loop_of_a_model_costs_linear_work(unit):
+def test_a_loop_of_a_model_costs_linear_work(opening, unit):
     def calls(repeats):
         with cProfile.Profile() as profile:
-            find_assertions(unit * repeats)
+            find_assertions(opening + unit * repeats)
         return sum(entry.callcount for entry in profile.getstats())
 
     calls(10)  # loads the lexicon

@@ -13,6 +13,7 @@ _BETWEEN_THINGS = {"above": "above", "below": "below", "under": "below", "undern
 _BETWEEN_THINGS |= {
     word: side for side in ("left", "right") for word in GRAMMAR["prepositions"] if side in word.split()
 }
+_THE_PHOTO = NON_THINGS["picture"] | {"frame"}
 _PREDICATE = (Tag.ADVERB, Tag.BE, Tag.AUXILIARY, Tag.VERB, Tag.ING, Tag.ED, Tag.TO, Tag.INFINITIVE, Tag.RELATIVE)
 
 
@@ -116,12 +117,12 @@ def _relations(parse: Parse) -> Iterator[Attribute]:
     tokens = parse.tokens
     for index, token in enumerate(tokens):
         item = parse.item_at.get(index + 1)
-        if token.tag is not Tag.PREPOSITION or not item:
+        if token.tag is not Tag.PREPOSITION or not item or item.first <= index:  # an "of" lies inside its item
             continue
         other: Phrase | None
         if token.word in _BETWEEN_THINGS:
             value, last, other = _BETWEEN_THINGS[token.word], index, parse.main_phrase(item)
-            if other.thing in NON_THINGS["picture"] | {"frame"} and value in ("left", "right"):
+            if other.thing in _THE_PHOTO and value in ("left", "right"):
                 other, last = None, item.stop - 1
             elif not other.category:
                 continue
@@ -129,7 +130,7 @@ def _relations(parse: Parse) -> Iterator[Attribute]:
             place, whole = item.phrases[0], item.phrases[1:]
             words = [inner.word for inner in tokens[place.first : place.stop]]
             sides = {"left", "right"}.intersection(word.removesuffix("-hand") for word in words)
-            of_photo = all(phrase.thing in NON_THINGS["picture"] | {"frame"} for phrase in whole)
+            of_photo = all(phrase.thing in _THE_PHOTO for phrase in whole)
             if (
                 len(sides) != 1
                 or words[0] != "the"
@@ -146,9 +147,10 @@ def _relations(parse: Parse) -> Iterator[Attribute]:
 
 def find_attributes(parse: Parse) -> Iterator[Attribute]:
     for item in parse.items:
+        main = parse.main_phrase(item)
         for phrase in item.phrases:
             if phrase.nouns:
-                about = parse.main_phrase(item) if phrase.thing in ("pair", "piece", "sheet") else phrase
+                about = main if phrase.thing in ("pair", "piece", "sheet") else phrase
                 yield from _colors(parse.tokens[phrase.first : phrase.nouns[0]], about)
                 yield from _count(parse, phrase)
     yield from _predicate_colors(parse)

@@ -14,7 +14,7 @@ from veridical.grounding.language.tokens import Tag
 _LONGEST_OPTIONS = 2000  # characters
 _IS_PRESENT = re.compile(r"(visible|present|there)\b|in th\w+ (image|photo|picture|scene)( \W|$)")
 _WHETHER_THERE_IS = re.compile(
-    r"\s*(?:(?:is|are) there|(?:do|can) you see) (?:an?|any) (?P<thing>[a-z -]+?)"
+    r"\s*(?:(?:is|are) there|(?:do|can) you see) (?:an?|any) (?P<thing>[a-z -]{1,100}?)"
     r"(?: (?:visible )?in th\w+ (?:image|photo|picture|scene))?\s*\?",
     re.IGNORECASE,
 )

@@ -40,21 +40,20 @@ def _said_to_be_unseen(tokens: Tokens, item: Item) -> bool:
     return negated and "fully" not in words and "clearly" not in words and not GRAMMAR["unseen"].isdisjoint(words[1:4])
 
 
-def _shares_denial(tokens: Tokens, item: Item) -> bool:
+def _shares_denial(tokens: Tokens, item: Item, after_no: bool) -> bool:
     """Whether a denial of a list's first item reaches this one. It stops at the rug in "no chairs and a rug"."""
-    after_no = any(tokens[earlier.first].word == "no" for earlier in item.siblings[: item.siblings.index(item)])
     starts_afresh = after_no and tokens[item.first].word in ("a", "an", "the", "two")
     return tokens[item.first - 1].word != "but" and not starts_afresh
 
 
-def _denied(parse: Parse, item: Item, lead_in: list[str], previous: Stance) -> bool:
+def _denied(parse: Parse, item: Item, lead_in: list[str], previous: Stance, after_no: bool) -> bool:
     tokens = parse.tokens
     if _said_to_be_unseen(tokens, item) or tokens[item.first].word in ("no", "neither", "zero", "0"):
         return True
     if item.phrases[0].thing in ("lack", "absence", "shape") or _labels_nothing(tokens, item):
         return True
     if item is not item.siblings[0]:
-        return previous is Stance.DENIED and _shares_denial(tokens, item)
+        return previous is Stance.DENIED and _shares_denial(tokens, item, after_no)
     if tokens.at(item.first - 1).word in ("such as", "including", "like") and previous is Stance.DENIED:
         return True
     if item.phrases[0].definite:
@@ -115,14 +114,16 @@ def stances(parse: Parse) -> dict[Phrase, Stance]:
     tokens, mood = parse.tokens, _moods(parse.tokens)
     found: dict[Phrase, Stance] = {}
     stance = Stance.STATED
+    after_no = False  # whether an earlier member of the item's list opens with "no"
     for item in parse.items:
+        after_no &= item is not item.siblings[0]
         lead_in = _lead_in(parse, item)
         alternative = "or" in (
             tokens.at(item.first - 1).word,
             tokens.at(item.stop).word,
             tokens.at(item.siblings[-1].first - 1).word,
         )
-        if _denied(parse, item, lead_in, stance):
+        if _denied(parse, item, lead_in, stance, after_no):
             stance = Stance.DENIED
         elif item.phrases[0].definite:
             stance = Stance.STATED
@@ -134,6 +135,7 @@ def stances(parse: Parse) -> dict[Phrase, Stance]:
             stance = Stance.HEDGED
         else:
             stance = mood[item.first]
+        after_no |= tokens[item.first].word == "no"
         for phrase in item.phrases:
             # "No part of the dog" and "possibly one of the people" take the dog and the people for granted.
             found[phrase] = Stance.STATED if phrase.definite and phrase is not item.phrases[0] else stance
