@@ -130,13 +130,10 @@ def train(
     from veridical.scaffold.training.replay import PAPER_SHARE, read_llava
     from veridical.scaffold.training.run import Training
 
-    general = (
-        None
-        if replay == "own"
-        else []
-        if replay == "none"
-        else read_llava(Path(replay), replay_images, round(PAPER_SHARE * len(records)), seed)
-    )
+    general = None
+    if replay != "own":
+        count = round(PAPER_SHARE * len(records))
+        general = [] if replay == "none" else read_llava(Path(replay), replay_images, count, seed)
     training = Training(
         records,
         schedule,

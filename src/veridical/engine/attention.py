@@ -15,7 +15,7 @@ from veridical.engine.edits import Edit, Keys, join_edits
 from veridical.engine.spans import Span
 from veridical.models.decoder import Decoder
 
-_FUSED_ROWS_ON_CPU = 4  # with more rows than this, plain products beat the CPU's fused kernel
+_FUSED_KEYS_ON_CPU = 4096  # over all rows and heads; with more, plain products beat the CPU's fused kernel
 
 _RowsEdit = tuple[Edit, list[int], Keys]
 
@@ -89,7 +89,8 @@ class Steps(_Group):
         first_places = {slot: count(row * self.depth) for row, slot in enumerate(read)}
         places = [next(first_places[slot]) for slot in slots]
         self.spread = None if places == list(range(self.rows * self.depth)) else self.tensor(places)
-        self.fused = self.depth == 1 and (decoder.device.type != "cpu" or self.rows <= _FUSED_ROWS_ON_CPU)
+        few_keys = self.rows * decoder.kv_heads * self.length <= _FUSED_KEYS_ON_CPU
+        self.fused = self.depth == 1 and (decoder.device.type != "cpu" or few_keys)
         self.edits = [
             (edit, rows, Keys(self.is_image[rows], {}))
             for edit, rows in join_edits([[edit for edit in span.edits if edit.touches_attention] for span in spans])

@@ -50,12 +50,10 @@ class Family:
         return image
 
     def tokenize(self, processor: Any, turns: Sequence[Turn], images: list[Image], options: dict[str, Any]) -> Any:
-        if (template := chat_template(processor)) is None:
-            raise VeridicalError(f"This {self.config.model_type} model has no chat template; use its instruct version.")
         conversation = [{"role": turn.role, "content": [_content(part) for part in turn.parts]} for turn in turns]
         return processor.apply_chat_template(
             conversation,
-            chat_template=template,
+            chat_template=self._template(),
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,
@@ -65,9 +63,7 @@ class Family:
 
     def around_reply(self) -> tuple[str, str]:
         """The text between the prompt and a reply, and the text after it."""
-        if (template := chat_template(self.processor)) is None:
-            raise VeridicalError(f"This {self.config.model_type} model has no chat template; use its instruct version.")
-        render = partial(self.processor.apply_chat_template, chat_template=template, tokenize=False)
+        render = partial(self.processor.apply_chat_template, chat_template=self._template(), tokenize=False)
         turns = [{"role": role, "content": [_content(text)]} for role, text in (("user", "?"), ("assistant", _REPLY))]
         before, _, after = render(turns).partition(_REPLY)
         lead = before.removeprefix(render(turns[:1], add_generation_prompt=True))
@@ -99,6 +95,11 @@ class Family:
             self._check_plain(given)
         is_image = inputs["input_ids"][0] == self.image_token
         return Features(given["inputs_embeds"][0, is_image], given.get("deepstack_visual_embeds") or ())
+
+    def _template(self) -> Any:
+        if (template := chat_template(self.processor)) is None:
+            raise VeridicalError(f"This {self.config.model_type} model has no chat template; use its instruct version.")
+        return template
 
     def _check_plain(self, given: dict[str, Any]) -> None:
         """A mask, positions or other tensors for the decoder are rules that we would silently miss."""
