@@ -41,3 +41,18 @@ def test_lavins_published_scores(data, score):
         assert result[total] == pytest.approx(expected.pop(total), abs=0.05)
     assert len(expected) == 14
     assert {name: round(result[name], 2) for name in expected} == expected
+
+
+CODE = [f"Here is some code. Does it print {number}? Please answer yes or no." for number in (1, 2)]
+
+
+def test_questions_with_one_first_sentence_are_told_apart(save, score):
+    data = save("mme/code_reasoning.txt", f"a.png\t{CODE[0]}\tYes\na.png\t{CODE[1]}\tNo\n")
+    rows = [
+        {"image": "a.png", "question": CODE[1], "text": "No"},
+        {"image": "a.png", "question": CODE[0], "text": "Yes"},
+    ]
+    assert score("mme", save("a.jsonl", rows), "--data", data)["code_reasoning"] == 200
+    swapped = save("run/code_reasoning.txt", f"a.png\t{CODE[1]}\tNo\tNo\na.png\t{CODE[0]}\tYes\tYes\n")
+    with pytest.raises(VeridicalError, match=r"line 1: .* print 1"):
+        score("mme", swapped, "--data", data)

@@ -60,6 +60,20 @@ def test_a_worked_case_in_each_layout(save, score, rows):
     assert [score(*words, "--lenient")[name] for name in ("accuracy", "official")] == [1, False]
 
 
+def test_question_ids_may_start_from_zero(save, score):
+    questions = [{**question, "question_id": number} for number, question in enumerate(QUESTIONS)]
+    data = save("pope_random.jsonl", questions)
+    assert list(open_benchmark("pope", [data]).by_id) == [f"random/{number}" for number in range(4)]
+    answers = save("a.jsonl", [{"question_id": q["question_id"], "text": q["label"]} for q in reversed(questions)])
+    assert score("pope", answers, "--data", data)["accuracy"] == 1
+
+
+def test_a_question_that_is_asked_twice_takes_two_answers(save):
+    pope = open_benchmark("pope", [save("pope_random.jsonl", [QUESTIONS[0], {**QUESTIONS[0], "question_id": 2}])])
+    rows = [{"image": "1.jpg", "question": QUESTIONS[0]["text"], "answer": "Yes"}] * 2
+    assert [response.item.id for response in pope.read(save("a.jsonl", rows)).responses] == ["random/1", "random/2"]
+
+
 def test_splits_and_auroc(save, score):
     for split in SPLITS[:2]:
         folder = save(f"data/pope_{split}.jsonl", QUESTIONS).parent

@@ -3,19 +3,23 @@
 To add one, write `evaluation/NAME.py` with a subclass of `Benchmark`, and name it there as `BENCHMARK`.
 """
 
+import filecmp
 import importlib
 import math
+import operator
 import os
 import pkgutil
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import chain, takewhile
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from veridical import evaluation
 from veridical.errors import VeridicalError
 from veridical.evaluation import text
 from veridical.evaluation.downloads import Sources
@@ -25,6 +29,8 @@ from veridical.records import DEFAULT_PROMPT
 
 if TYPE_CHECKING:
     from veridical.chat import Chat
+
+Choice = TypeVar("Choice")
 
 # Other people's names for our columns, the preferred one first.
 _ANSWER_NAMES = ("model_answer", "response", "prediction", "pred", "output", "caption", "answer")
@@ -99,7 +105,7 @@ class Options:
 class Benchmark(ABC):
     options: Options = field(default_factory=Options)
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # the same as its file's
     sources: ClassVar[Sources] = Sources()
     tradeoff: ClassVar[tuple[str, str] | None] = None  # the metrics of saying more and of inventing, for a plot
 
@@ -183,12 +189,25 @@ def find_images(items: Iterable[Item], folder: str | Path) -> dict[str, Path]:
     """The file in `folder` for each item's `image`. Images that are not there are left out."""
     from veridical.files.photos import find_photos  # scoring text alone need not wait for the image codecs
 
-    found: dict[tuple[str, str], Path] = {}
+    found: dict[tuple[str, str], list[Path]] = {}
     for path in find_photos([folder]):
-        for parent in ("", *path.resolve().parent.parts[-2:]):
-            found.setdefault((parent.lower(), image_key(path.name)), path)
+        for parent in {"", *map(str.lower, path.resolve().parent.parts[-2:])}:
+            found.setdefault((parent, image_key(path.name)), []).append(path)
     keys = {item.image: (PurePosixPath(item.image).parent.name.lower(), image_key(item.image)) for item in items}
-    return {image: found[key] for image, key in keys.items() if key in found}
+    return {image: _photo_named(image, found[key]) for image, key in keys.items() if key in found}
+
+
+def _photo_named(image: str, paths: Sequence[Path]) -> Path:
+    """Among photos with one key, the one whose path ends most like the name, and then the one nearest the top."""
+    backwards = PurePosixPath(image).parts[::-1]
+
+    def likeness(path: Path) -> tuple[int, int]:
+        return _shared_start(backwards, path.parts[::-1]), -len(path.parts)
+
+    first, *others = _best(paths, likeness)
+    if differing := [path for path in others if not filecmp.cmp(first, path, shallow=False)]:
+        raise VeridicalError(f"{image} could be {first} or {differing[0]}; give --images a folder with only one")
+    return first
 
 
 def image_key(name: Any) -> str:
@@ -226,29 +245,52 @@ def has_columns(path: Path, names: Sequence[str], aliases: Mapping[str, str] | N
 
 def match_rows(rows: Sequence[tuple[str, Row]], items: Mapping[str, Item]) -> Iterator[Item]:
     """By id, else by image and question, else by position. What a row says of its item must agree with it."""
-    waiting: dict[tuple[str, str], list[Item]] = {}
-    for known in items.values():
-        waiting.setdefault((image_key(known.image), text.first_sentence(known.prompt)), []).append(known)
     in_order = list(items.values())
+    about: dict[str, dict[str, list[Item]]] = {}  # by image, then by first sentence
+    for known in in_order:
+        about.setdefault(image_key(known.image), {}).setdefault(text.first_sentence(known.prompt), []).append(known)
+    answered: set[str] = set()
     for position, (place, row) in enumerate(rows):
-        image = image_key(row["image"]) if row.get("image") else None
-        question = text.first_sentence(str(row["question"])) if row.get("question") else None
+        image = "" if row.get("image") is None else image_key(row["image"])
+        question = text.squeeze(str(row.get("question") or ""))
+        asked = about.get(image, {})
         if row.get("id") not in (None, ""):
             item, named = items.get(plain_id(row["id"])), f"the id {row['id']!r}"
         elif image and question:
-            same = waiting.get((image, question), [])
-            item, named = same.pop(0) if len(same) > 1 else next(iter(same), None), f"{question!r} about {image}"
+            same = _closest(question, asked.get(text.first_sentence(question), []))
+            item = min(same, key=lambda each: each.id in answered, default=None)
+            named = f"{text.first_sentence(question)!r} about {image}"
+        elif len(alone := list(chain(*asked.values()))) == 1:
+            item, named = alone[0], ""
         elif len(rows) == len(in_order):
             item, named = in_order[position], ""
         else:
             raise VeridicalError(f"{place}: no id, and {len(rows)} rows for {len(items)} questions; add an 'id' field")
         if item is None:
             raise VeridicalError(f"{place}: the benchmark's files do not have {named}; check --data")
-        if image not in (None, image_key(item.image)) or (
-            question and text.first_sentence(item.prompt) not in text.squeeze(str(row["question"]))
+        key, opening = image_key(item.image), text.first_sentence(item.prompt)
+        if image not in ("", key) or (
+            question and (opening not in question or item not in _closest(question, about[key][opening]))
         ):
             raise VeridicalError(f"{place}: {item.id} asks {item.prompt!r} of {item.image}, not this; check --data")
+        answered.add(item.id)
         yield item
+
+
+def _closest(question: str, items: Sequence[Item]) -> list[Item]:
+    """Those that agree longest with the question. An image's two MME questions may share their first sentence."""
+    return _best(items, lambda item: _shared_start(question, text.squeeze(item.prompt)))
+
+
+def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    return len(list(takewhile(bool, map(operator.eq, first, second))))
+
+
+def _best(choices: Sequence[Choice], merit: Callable[[Choice], Any]) -> list[Choice]:
+    if len(choices) < 2:
+        return list(choices)
+    highest = max(map(merit, choices))
+    return [choice for choice in choices if merit(choice) == highest]
 
 
 def _side_effects(responses: Sequence[Response], tally: Tally) -> list[Metric]:
@@ -288,7 +330,7 @@ def _number(place: str, row: Row, name: str) -> float | None:
 
 
 def _modules() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    return [module.name for module in pkgutil.iter_modules(evaluation.__path__)]
 
 
 def _benchmark_in(module: str) -> type[Benchmark] | None:

@@ -10,8 +10,7 @@ from veridical.api import VLM
 from veridical.engine.spans import Flow
 from veridical.errors import VeridicalError
 from veridical.evaluation.benchmark import Item, find_images
-from veridical.files.tables import read_located_rows
-from veridical.jobs.caption import IMAGE_ALIASES
+from veridical.files.tables import IMAGE_ALIASES, read_located_rows
 from veridical.methods.directions import difference
 from veridical.models.prompt import Turn
 from veridical.records import DEFAULT_PROMPT
