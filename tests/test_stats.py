@@ -56,3 +56,11 @@ def test_calibration_by_hand():
     low, high = stats.calibration_bins(labels, risks, bins=2)
     assert (low.count, low.predicted, low.observed, high.count) == pytest.approx((3, 0.2, 1 / 3, 1))
     assert stats.calibration_error(labels, risks, bins=2) == pytest.approx(0.1)
+
+
+def test_statistics_that_share_their_draws_keep_their_own_intervals():
+    values = np.arange(30.0)
+    statistics = {"undefined": stats.ratio(values, 0), "mean": stats.ratio(values), "share": stats.ratio(values > 9)}
+    found = stats.bootstrap_each(statistics, 30)
+    assert found["undefined"].to_dict() == {"value": None, "low": None, "high": None}
+    assert (found["mean"], found["share"]) == (stats.mean_interval(values), stats.mean_interval(values > 9))

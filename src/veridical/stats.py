@@ -5,7 +5,7 @@ only on the number of images and the seed, so two runs over the same images in t
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,12 +45,20 @@ class CalibrationBin:
 
 def bootstrap(statistic: Statistic, images: int, *, resamples: int = RESAMPLES, seed: int = 0) -> Interval:
     """The percentile interval of any statistic. Resamples in which it is undefined are left out."""
-    value = float(statistic(np.ones((1, images)))[0]) if images else math.nan
-    if math.isnan(value) or images == 1:
-        return Interval(value, math.nan, math.nan)
-    draws = np.concatenate([statistic(weights) for weights in _draws(images, resamples, seed)])
-    low, high = np.nanpercentile(draws, [2.5, 97.5])
-    return Interval(value, float(low), float(high))
+    return bootstrap_each({"": statistic}, images, resamples=resamples, seed=seed)[""]
+
+
+def bootstrap_each(
+    statistics: Mapping[str, Statistic], images: int, *, resamples: int = RESAMPLES, seed: int = 0
+) -> dict[str, Interval]:
+    """`bootstrap` of several statistics on one set of draws, which cost more than most statistics do."""
+    values = {name: float(of(np.ones((1, images)))[0]) if images else math.nan for name, of in statistics.items()}
+    drawn: dict[str, list[np.ndarray]] = {name: [] for name in values if images > 1 and not math.isnan(values[name])}
+    for weights in _draws(images, resamples, seed) if drawn else ():
+        for name, blocks in drawn.items():
+            blocks.append(statistics[name](weights))
+    ends = {name: np.nanpercentile(np.concatenate(blocks), [2.5, 97.5]).tolist() for name, blocks in drawn.items()}
+    return {name: Interval(value, *ends.get(name, (math.nan, math.nan))) for name, value in values.items()}
 
 
 def paired(first: Statistic, second: Statistic, images: int, *, seed: int = 0) -> Interval:

@@ -87,7 +87,7 @@ def evaluate(
     return Evaluation(
         wrong,
         scores,
-        auroc={name: stats.bootstrap(statistic, len(questions)) for name, statistic in statistics.items()},
+        auroc=stats.bootstrap_each(statistics, len(questions)),
         lead={name: stats.paired(ours, other, len(questions)) for name, other in statistics.items() if name != "dynhd"},
         calibration_error=stats.calibration_error(wrong, risk),
         abstention=[_abstention(wrong, risk <= detector.threshold(rate), rate) for rate in ERROR_RATES],

@@ -48,6 +48,7 @@ class Vocabulary:
         phrases = [*(phrase.strip() for phrase in classes), *_REREAD]
         self._singular = text.singulars(word for phrase in phrases for word in phrase.split())
         self._phrases = {phrase: _REREAD.get(phrase, phrase) for phrase in phrases if " " in phrase}
+        self._first_words = {phrase.partition(" ")[0] for phrase in phrases}
         self._longest = 2 if official else max(len(phrase.split()) for phrase in phrases)
 
     @classmethod
@@ -77,16 +78,18 @@ class Vocabulary:
         return CaptionScore([Mention(n, start, end, n in present) for n, start, end in self.find(caption)], present)
 
     def _units(self, caption: str) -> Iterator[tuple[str, int, int]]:
+        """The words and phrases that may name a class."""
         tokens = list(text.TOKEN.finditer(caption))
-        words = [self._singular.get(word, word) for word in (token[0].lower() for token in tokens)]
-        at = 0
-        while at < len(words):
-            unit, length = words[at], 1
-            for size in range(2, min(self._longest, len(words) - at) + 1):
-                if (phrase := " ".join(words[at : at + size])) in self._phrases:
-                    unit, length = self._phrases[phrase], size
-            yield unit, tokens[at].start(), tokens[at + length - 1].end()
-            at += length
+        spelt = [token[0].lower() for token in tokens]
+        words = list(map(self._singular.get, spelt, spelt))
+        end = 0
+        for at, word in enumerate(words):
+            if word in self._first_words and at >= end:
+                unit, end = word, at + 1
+                for stop in range(at + 2, min(at + self._longest, len(words)) + 1):
+                    if (phrase := " ".join(words[at:stop])) in self._phrases:
+                        unit, end = self._phrases[phrase], stop
+                yield unit, tokens[at].start(), tokens[end - 1].end()
 
 
 class Chair(Benchmark):

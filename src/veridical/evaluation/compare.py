@@ -103,7 +103,7 @@ def _describe(run: Run, everything: Sequence[Run], scores: Mapping[str, Scores])
         "name": run.name,
         "control_for": run.control_for,
         "settings": dict(run.settings),
-        "figures": {metric.name: own.interval(metric.name).to_dict() for metric in own.metrics},
+        "figures": own.figures(),
         "differences": differences,
         "verdict": _verdict(own.metrics, differences, baseline.name) if rivals and not run.control_for else None,
         "relative_time": own.value("seconds") / scores[baseline.name].value("seconds") if timed else None,

@@ -57,6 +57,11 @@ class Scores:
     def interval(self, name: str) -> stats.Interval:
         return stats.bootstrap(self.metric(name).statistic, len(self.images))
 
+    def figures(self) -> dict[str, dict[str, float | None]]:
+        """Every metric's value and interval, as plain data."""
+        intervals = stats.bootstrap_each({metric.name: metric.statistic for metric in self.metrics}, len(self.images))
+        return {name: interval.to_dict() for name, interval in intervals.items()}
+
     def difference(self, other: "Scores", name: str) -> stats.Interval:
         """Ours minus the other's, paired over images."""
         if self.images != other.images:
@@ -64,7 +69,7 @@ class Scores:
         return stats.paired(self.metric(name).statistic, other.metric(name).statistic, len(self.images))
 
     def to_dict(self) -> dict[str, Any]:
-        figures = {metric.name: self.interval(metric.name).to_dict() for metric in self.metrics}
+        figures = self.figures()
         return {
             "version": FORMAT_VERSION,
             "benchmark": self.benchmark,

@@ -19,7 +19,7 @@ def singulars(vocabulary: Iterable[str]) -> dict[str, str]:
 def repeated_ngrams(text: str, n: int = 4) -> tuple[int, int]:
     """How many runs of `n` words repeat an earlier one, and how many runs there are."""
     words = re.findall(r"\w+", text.lower())
-    grams = [tuple(words[start : start + n]) for start in range(len(words) - n + 1)]
+    grams = list(zip(*(words[start:] for start in range(n)), strict=False))
     return len(grams) - len(set(grams)), len(grams)
 
 
