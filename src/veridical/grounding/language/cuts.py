@@ -8,8 +8,6 @@ from veridical.grounding.language.phrases import Parse
 from veridical.grounding.language.tokens import FINITE, JOINERS, Tag, Token, Tokens
 
 _VERB_GROUP = (*FINITE, Tag.ING, Tag.ED, Tag.INFINITIVE, Tag.TO, Tag.ADVERB)
-
-
 _ENDING_ADVERBS = ("together", "nearby", "outdoors", "indoors")
 _SUBJECTS = (Tag.PRONOUN, Tag.THERE, Tag.DETERMINER, Tag.NUMBER)
 _CLAUSE_OPENERS = ("and", "but", "while", "whereas", "as", "although", "though", "because", "where", "when", ";")
@@ -60,7 +58,7 @@ def _opens_clause(parse: Parse, index: int) -> bool:
     return all(token.tag is not Tag.COMMA for token in tokens[index:verb])
 
 
-def _points_back(tokens: list[Token]) -> bool:
+def points_back(tokens: list[Token]) -> bool:
     return any(token.word in GRAMMAR["pointing_back"] for token in tokens)
 
 
@@ -84,7 +82,7 @@ def _with_all_that_hangs_on(parse: Parse, first: int, stop: int) -> Cut | None:
         if (
             tokens[index].word in ("and", "but", "while", ";")
             and _opens_clause(parse, index)
-            and not _points_back(tokens[index:])
+            and not points_back(tokens[index:])
         ):
             return Cut(first, index - (tokens[index - 1].tag is Tag.COMMA))
     return Cut(first, closing_mark(tokens))
@@ -96,7 +94,7 @@ def _cut_opening(parse: Parse, stop: int) -> Cut | None:
     follows = tokens.at(stop + 1)
     if tokens.at(stop).tag is Tag.COMMA and (follows.tag is Tag.THERE or stop + 1 in parse.item_at):
         rest = tokens[stop + 1 :]
-        if main_verb(tokens, stop + 1) is not None and not _points_back(rest):
+        if main_verb(tokens, stop + 1) is not None and not points_back(rest):
             return Cut(0, stop + 1)
     return None
 
@@ -122,7 +120,7 @@ def _cut_verb_phrase(parse: Parse, verb: int, stop: int) -> Cut | None:
     if (
         tokens.at(joined).word == "and"
         and tokens.at(joined + 1).tag is tokens[verb].tag is Tag.ING
-        and not _points_back(tokens[joined:])
+        and not points_back(tokens[joined:])
     ):
         return Cut(verb, joined + 1)  # "is wearing a hat and holding a cup"
     if before.tag is Tag.RELATIVE and before.word != "what" and tokens.at(first - 2).tag is not Tag.PREPOSITION:
@@ -158,7 +156,7 @@ def cut_first_clause(parse: Parse, index: int) -> Cut | None:
     """Cuts the opening clause that holds the token, if the next one can stand by itself."""
     tokens, verb = parse.tokens, main_verb(parse.tokens)
     joint = next((ahead for ahead in range(len(tokens)) if _opens_clause(parse, ahead)), None)
-    if verb is None or joint is None or joint < max(verb, index) or _points_back(tokens[joint:]):
+    if verb is None or joint is None or joint < max(verb, index) or points_back(tokens[joint:]):
         return None
     coordinated = tokens[joint].word in ("and", "while") and tokens[joint - 1].tag is Tag.COMMA
     is_plain = all(token.tag is not Tag.MARK and token.word not in GRAMMAR["hedges"] for token in tokens[:joint])
@@ -174,7 +172,7 @@ def _rest_stands(parse: Parse, first: int, stop: int, complete: bool) -> bool:
     # "lies on a rug near the stove"
     another_place = preposition in places and tokens.at(stop).word in places and stop + 1 in parse.item_at
     wants_place = before.tag is Tag.BE or readings(before.word).verb in GRAMMAR["placing_verbs"]
-    return another_place and (complete or wants_place) and not _points_back(tokens[stop:])
+    return another_place and (complete or wants_place) and not points_back(tokens[stop:])
 
 
 def _is_negated(tokens: Tokens, index: int) -> bool:

@@ -54,10 +54,10 @@ def indefinite_article(words: str) -> str:
     return "an" if _VOWEL_SOUND.match(words.lower()) else "a"
 
 
-def with_article(thing: str, plural: bool = False, mass: bool = False) -> str:
+def with_article(thing: str, *, mass: bool = False) -> str:
     """How a singular `thing` reads after "a photo of": "an oven", "grass", "skis", "scissors"."""
     head = thing.rpartition(" ")[2]
-    if plural or head in THINGS["usually_paired"]:
+    if head in THINGS["usually_paired"]:
         return pluralize(thing)
     if mass or is_mass(thing) or is_plural(head):
         return thing

@@ -1,6 +1,6 @@
 """Takes one member out of a list, and repairs its commas, its "and" and its verb."""
 
-from veridical.grounding.language.cuts import Cut, closing_mark, main_verb
+from veridical.grounding.language.cuts import Cut, closing_mark, main_verb, points_back
 from veridical.grounding.language.inflection import is_mass
 from veridical.grounding.language.lexicon import GRAMMAR, readings
 from veridical.grounding.language.phrases import Item, Parse
@@ -56,9 +56,7 @@ def _can_lose(tokens: Tokens, item: Item) -> bool:
     lead = members[0].phrases
     if len(members) == 2 and any(token.word in GRAMMAR["several"] for token in tokens[max(0, members[0].first - 1) :]):
         return False
-    if item is members[0] and any(
-        token.word in GRAMMAR["pointing_back"] for token in tokens[members[1].first : members[1].stop]
-    ):
+    if item is members[0] and points_back(tokens[members[1].first : members[1].stop]):
         return False  # "a dog and its owner"
     if len(lead) > 1 and lead[0].definite and not lead[0].category and (item is members[0] or len(members) == 2):
         return False  # "the contrast of the sea and the sand"

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from num2words import num2words
+
 from veridical.grounding.language.lexicon import GRAMMAR
 from veridical.grounding.language.sentences import LIST_MARKER
 
@@ -61,12 +63,7 @@ class Tokens(list[Token]):
         return index
 
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-_SMALL += "seventeen eighteen nineteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-NUMBERS = {word: value for value, word in enumerate(_SMALL.split())}
-NUMBERS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
-NUMBERS |= {f"{tens}-{unit}": NUMBERS[tens] + NUMBERS[unit] for tens in _TENS.split() for unit in _SMALL.split()[1:10]}
+NUMBERS: dict[str, int] = {num2words(value): value for value in range(100)}
 
 _CLOSED = {
     word: tag
