@@ -68,6 +68,17 @@ def test_it_equals_its_plain_twin(wrap, literal, method):
     assert_twins(wrap("llava"), method, lambda tokens: getattr(literal, method.name)(method, tokens))
 
 
+@pytest.mark.parametrize("second_beta", [0, 0.9])
+def test_two_contrasts_keep_the_margin_that_they_would_give_with_no_cut(wrap, second_beta):
+    def first_step(*betas):
+        method, vlm = [veridical.VCD(beta=betas[0]), veridical.ICD(beta=betas[1])], wrap("llava")
+        return vlm.scheduler.run(in_row(vlm, tiny.photo(0), QUESTION, lambda row: row.weigh(), method=method))
+
+    cut, whole = first_step(0.9, second_beta), first_step(0, 0)
+    assert cut.logits.isinf().any()
+    torch.testing.assert_close(cut.uncut, whole.logits, atol=1e-3, rtol=1e-3)
+
+
 def test_vcd_equals_its_plain_twin(wrap, literal):
     vlm, method = wrap("llava"), veridical.VCD(alpha=2, noise_step=900)
     seed = zlib.crc32(f"vcd 900 0 {vlm.open(tiny.photo(0)).digest}".encode())

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import torch
 from pydantic import Field
+from torch import Tensor
 
 from veridical.engine.context import Context
 from veridical.engine.edits import Edit
@@ -43,9 +44,11 @@ class Contrast(Steering):
     def contrast(self, step: Step) -> None:
         clean, weight = step.logits, self.weight_at(step)
         if weight:
-            step.logits = clean + weight * (clean.log_softmax(-1) - self.span.logits[-1].log_softmax(-1))
+            step.logits = self._contrasted(clean, weight)
+            if step.uncut is not None:  # an earlier method has cut tokens
+                step.uncut = self._contrasted(step.uncut, weight)
         if self.beta:
-            step.uncut = step.logits
+            step.uncut = step.logits if step.uncut is None else step.uncut
             step.logits = step.logits.masked_fill(clean < clean.max() + math.log(self.beta), -torch.inf)
         if step.trace is not None:
             step.trace[self.name] = {
@@ -61,6 +64,9 @@ class Contrast(Steering):
     def describe(self, step: Step) -> dict[str, Any]:
         """More for the trace."""
         return {}
+
+    def _contrasted(self, logits: Tensor, weight: float) -> Tensor:
+        return logits + weight * (logits.log_softmax(-1) - self.span.logits[-1].log_softmax(-1))
 
 
 def without_images(row: Row) -> Prompt:
