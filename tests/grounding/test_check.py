@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,8 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from tests import tiny
 from veridical.errors import VeridicalError
-from veridical.grounding.rule import Rule
+from veridical.grounding import witnesses
+from veridical.grounding.rule import CLOSER, SHIPPED, Rule
 from veridical.models.detector import Detector, View
 
 
@@ -24,8 +26,36 @@ def run(command, checkpoint, tmp_path, monkeypatch):
 
 @pytest.fixture
 def check(wrap, checkpoint):
-    vlm, detector = wrap("llava"), checkpoint("OwlViT")
-    return lambda text, image=None: vlm.check(image or tiny.photo(0), text, settings={"grounded.detector": detector})
+    def checked(text, image=None, rule=None):
+        settings = {"grounded.detector": checkpoint("OwlViT"), "grounded.rule": rule}
+        return wrap("llava").check(image or tiny.photo(0), text, settings=settings)
+
+    return checked
+
+
+@pytest.fixture
+def rule_file(tmp_path):
+    def write(**changes):
+        (tmp_path / "rule.json").write_text(json.dumps(json.loads(SHIPPED.read_text()) | changes))
+        return tmp_path / "rule.json"
+
+    return write
+
+
+@pytest.fixture
+def new_witness(tmp_path, monkeypatch):
+    """A plain function in one more file. Gives the sizes of the batches that it has heard."""
+    (tmp_path / "spelling.py").write_text(
+        "heard = []\n"
+        "def testify(row, sight, claims):\n"
+        "    heard.append(len(claims))\n"
+        "    return [{'letters': len(claim.thing)} for claim in claims]\n"
+    )
+    monkeypatch.setattr(witnesses, "__path__", [*witnesses.__path__, str(tmp_path)])
+    witnesses.witnesses.cache_clear()
+    yield lambda: witnesses.spelling.heard
+    witnesses.witnesses.cache_clear()
+    sys.modules.pop(f"{witnesses.__name__}.spelling", None)
 
 
 def records(name):
@@ -56,6 +86,34 @@ def test_only_an_unsure_thing_gets_a_closer_look(check, scene, monkeypatch):
     monkeypatch.setattr(Rule, "closer_risk", lambda _, heard: 0.7 if "close_up_answer" in heard else 0)
     for image in (tiny.photo(0), tiny.photo(0, (1, 1)), tiny.photo(0, (900, 3)), [tiny.photo(0), tiny.photo(1)]):
         assert [claim.risk for claim in check("A cat, a dog and a bus.", image).claims] == [0.01, 0.7, 0.95]
+
+
+def test_one_file_adds_a_witness_which_hears_a_long_text_in_batches(check, rule_file, new_witness, monkeypatch):
+    monkeypatch.setattr("veridical.grounding.judge._HEARD_AT_ONCE", 2)
+    rule = rule_file(weights={"thing": {"bias": -12, "letters": 3}, CLOSER: {}})
+    answer = check("A cat, a horse, a cat and a bird.", rule=rule)
+    assert [claim.risk for claim in answer.claims] == [0.0474, 0.9526, 0.0474, 0.5]
+    assert new_witness() == [2, 1]
+
+
+def test_a_rule_that_was_fitted_again_is_read_again(check, rule_file):
+    risks = [check("A cat.", rule=rule_file(weights={"thing": {"bias": bias}})).risk for bias in (-3, 3)]
+    assert risks == [0.0474, 0.9526]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"version": 2}, "not a rule in format 1"),
+        ({"common_things": None}, "not a rule in format 1"),
+        ({"common_things": []}, "not a rule in format 1"),
+        ({"weights": {"thing": {"bias": "low"}}}, "not a rule in format 1"),
+        ({"weights": {"color": {}}}, "no weights for 'thing'"),
+    ],
+)
+def test_a_faulty_rule_is_named(check, rule_file, changes, cause):
+    with pytest.raises(VeridicalError, match=cause):
+        check("A cat.", rule=rule_file(**changes))
 
 
 def test_a_text_past_the_limit_is_refused(check):

@@ -1,6 +1,7 @@
 """`grounded`: checks each claim against the photo, and repairs the answer."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -15,10 +16,9 @@ from veridical.grounding.graphics import is_graphic
 from veridical.grounding.judge import Judge, all_unchecked
 from veridical.grounding.language import asked_about, conversation_form
 from veridical.grounding.limits import Limits
-from veridical.grounding.omissions import Omissions
 from veridical.grounding.premises import decline, say_whether
 from veridical.grounding.repair import Repair
-from veridical.grounding.rule import load_rule
+from veridical.grounding.rule import Rule, load_rule
 from veridical.grounding.sight import look_at
 from veridical.methods.settings import settings
 from veridical.models.detector import DEFAULT_DETECTOR, Detector
@@ -38,13 +38,17 @@ class Grounded(Driver):
     rule: Path | None = None  # a file from `benchmarks/fit_rule.py`, in place of the one that ships
 
     def __post_init__(self) -> None:
-        load_rule(self.rule)
+        _ = self._fitted  # a faulty file is refused before any model loads
+
+    @cached_property
+    def _fitted(self) -> Rule:
+        return load_rule(self.rule)
 
     def judge(self, row: Row) -> Flow[Judge | None]:
         """None for a chart, a document or a screenshot."""
         if (yield from is_graphic(row)):
             return None
-        rule = load_rule(self.rule)
+        rule = self._fitted
         sight = yield from look_at(row.photos, row.model.companion(Detector, self.detector), rule.common_things)
         return Judge(row, sight, rule, looks_closer=self.look_closer)
 
@@ -69,10 +73,10 @@ class Grounded(Driver):
             return (yield from say_whether(judge, limits, thing))
         if declined := (yield from decline(judge, limits, question)):
             return declined
-        omissions = Omissions(judge, []) if form == "description" else None
-        if omissions and one_scene:
-            yield from omissions.find(limits)
-        return (yield from Repair(judge, limits, omissions).run())
+        repair = Repair(judge, limits, open_ended=form == "description")
+        if repair.open_ended and one_scene:
+            yield from repair.omissions.find(limits)
+        return (yield from repair.run())
 
 
 @settings

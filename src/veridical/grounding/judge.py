@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from veridical.engine.method import settle
 from veridical.engine.row import Row
 from veridical.engine.spans import Flow
 from veridical.grounding.language import Assertion, find_assertions
@@ -18,6 +19,7 @@ DOUBTED = 0.5  # a claim is supported if its risk is lower
 _JUDGED = ("object", "color", "count", "relation")
 _BOXED = -4.0  # below this logit the detector's best box is a guess
 _MOST_CLOSE_UPS = 16  # for one answer
+_HEARD_AT_ONCE = 256  # claims; a witness may hold a vocabulary of logits for each
 
 
 class Judge:
@@ -27,9 +29,12 @@ class Judge:
 
     def hear(self, claims: Iterable[Assertion], stage: Stage = "testify") -> Flow[list[Testimony]]:
         contents, heard = [content_of(claim) for claim in claims], self._heard[stage]
-        if new := [content for content in dict.fromkeys(contents) if content not in heard]:
+        new = [content for content in dict.fromkeys(contents) if content not in heard]
+        for start in range(0, len(new), _HEARD_AT_ONCE):
+            batch = new[start : start + _HEARD_AT_ONCE]
             for witness in witnesses(stage):
-                for content, scores in zip(new, (yield from witness(self.row, self.sight, new)), strict=True):
+                testimonies = yield from settle(witness(self.row, self.sight, batch))
+                for content, scores in zip(batch, testimonies, strict=True):
                     heard.setdefault(content, {}).update(scores)
         return [heard[content] for content in contents]
 

@@ -1,7 +1,7 @@
 """Things that the witnesses find and the answer has not named."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torchvision.ops import box_iou
@@ -20,7 +20,7 @@ _ASIDE = 0.3  # of the width, from an edge
 @dataclass
 class Omissions:
     judge: Judge
-    things: list[Assertion]  # the surest first
+    things: list[Assertion] = field(default_factory=list)  # the surest first
     introduced: int = 0
 
     def find(self, limits: Limits) -> Flow[None]:

@@ -36,7 +36,7 @@ def decline(judge: Judge, limits: Limits, question: str) -> Flow[Answer | None]:
 
 def say_whether(judge: Judge, limits: Limits, thing: Assertion) -> Flow[Answer]:
     """The witnesses choose between yes and no, and the model words the answer."""
-    repair = Repair(judge, limits, None)
+    repair = Repair(judge, limits, open_ended=False)
     if (risk := (yield from judge.risks([thing])).get(thing)) is None:
         return (yield from repair.run())
     yes, no = judge.row.model.yes_no_tokens

@@ -38,10 +38,11 @@ class Verdict:
 
 
 class Repair:
-    """With `omissions`, the answer is an open description: it may lose whole sentences, and gain others."""
+    """An `open_ended` answer, as a description is, may lose whole sentences, and gain others about `omissions`."""
 
-    def __init__(self, judge: Judge, limits: Limits, omissions: Omissions | None) -> None:
-        self.judge, self.limits, self.omissions = judge, limits, omissions
+    def __init__(self, judge: Judge, limits: Limits, *, open_ended: bool) -> None:
+        self.judge, self.limits, self.open_ended = judge, limits, open_ended
+        self.omissions = Omissions(judge)
         self.draft, self.outlet = Draft(judge.row), Outlet()
         self.removed: list[Removal] = []
         self.bans: dict[int, set[int]] = {}
@@ -64,11 +65,11 @@ class Repair:
                 break
             drops = 0 if passed else drops + 1
             yield from self.outlet.release(draft.text, safe_length(draft.text[: self.shown], draft.row.options.stop))
-            if draft.tokens_left < _FEWEST_TOKENS and ending == "sentence" and self.omissions and self.shown:
+            if draft.tokens_left < _FEWEST_TOKENS and ending == "sentence" and self.open_ended and self.shown:
                 ending = "length"
         if not self.shown:
             self._last_resort()
-        elif ending != "length" and not self.omissions:  # as with "**Answer: B**", it was no heading after all
+        elif ending != "length" and not self.open_ended:  # as with "**Answer: B**", it was no heading after all
             self.shown = draft.accepted
         elif heading := draft.text[self.shown : draft.accepted].strip():
             self.removed.append(Removal(heading, "unfinished", None))
@@ -82,7 +83,8 @@ class Repair:
         )
 
     def _owed(self) -> int:
-        return len(self.omissions.things) if self.omissions and self.draft.tokens_left >= _FEWEST_TOKENS else 0
+        """How many omitted things wait for a sentence, while there are tokens for one."""
+        return len(self.omissions.things) if self.draft.tokens_left >= _FEWEST_TOKENS else 0
 
     def _next_sentence(self) -> Flow[tuple[bool, Ending]]:
         """Whether a sentence passed, and whether the answer goes on."""
@@ -98,7 +100,7 @@ class Repair:
                 if draft.tokens_left > _LONGEST_SENTENCE:
                     break
                 return True, ending
-            if self.omissions and self.shown and _DIGRESSION.search(sentence):
+            if self.open_ended and self.shown and _DIGRESSION.search(sentence):
                 self.removed.append(Removal(sentence, "not about the photo", None))
                 return True, "stop string" if ending == "stop string" else "stop"
             if self._owed() and self.shown and _SUMMARY.match(sentence):
@@ -122,7 +124,6 @@ class Repair:
         return False, "sentence"
 
     def _add_omission(self) -> Flow[tuple[bool, Ending]]:
-        assert self.omissions is not None
         draft, opening = self.draft, self.omissions.introduce()
         on_new_line = "\n" in draft.text[self.shown : draft.start] or not _WHOLE.search(draft.text[: draft.accepted])
         gap = "\n\n" if on_new_line else " "
@@ -145,15 +146,15 @@ class Repair:
 
     def _weigh(self, sentence: str) -> Flow[Verdict]:
         claims = find_assertions(sentence)
-        if self.omissions and any(claim.kind == "foreign" for claim in claims):
+        if any(claim.kind == "foreign" for claim in claims):
             self.omissions.things.clear()  # their sentences would open in English
         # A description is better without a guess that the photo does not bear out; an answer may need one.
-        judged = [claim for claim in claims if self.omissions or not claim.hedged]
+        judged = [claim for claim in claims if self.open_ended or not claim.hedged]
         risks = yield from self.judge.risks(judged, quick=self.limits.quick)
         if not self.shown and self.subject is None:
             self.subject = next((c.head for c in risks if group_of(c) == "thing" and not c.hedged), None)
         doubts = {claim: risk for claim, risk in risks.items() if risk >= self.limits.claimed(claim, self.subject)}
-        if self.omissions and self.dodged:  # "an object" in place of a doubted thing says the same, more vaguely
+        if self.open_ended and self.dodged:  # "an object" in place of a doubted thing says the same, more vaguely
             general = (c for c in claims if c.kind == "object" and c.category == "generic" and not c.plural)
             said = self.draft.text[: self.draft.accepted].lower()
             doubts = {claim: self.dodged for claim in general if claim.head not in said} | doubts
@@ -180,12 +181,11 @@ class Repair:
         self.bans.clear()
         if not _HEADING.search(verdict.sentence):
             self.shown = end
-        if self.omissions:
-            self.omissions.cross_off(verdict.claims)
+        self.omissions.cross_off(verdict.claims)
 
     def _repeats(self, sentence: str) -> bool:
         earlier = self.draft.text[: self.draft.accepted]
-        return repeats(sentence, earlier) if self.omissions else len(sentence.split()) > 3 and sentence in earlier
+        return repeats(sentence, earlier) if self.open_ended else len(sentence.split()) > 3 and sentence in earlier
 
     def _last_resort(self) -> None:
         """An answer is never empty: where nothing passed, it is the model's own first sentence, with its doubts."""

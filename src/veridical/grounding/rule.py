@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from veridical.errors import VeridicalError
 from veridical.files.tables import read_json
@@ -29,26 +31,28 @@ class Rule:
     common_things: tuple[str, ...]
 
     def risk(self, claim: Assertion, testimony: Testimony) -> float:
-        return _predict(self.weights[group_of(claim)], testimony)
+        return self._predict(group_of(claim), testimony)
 
     def is_unsure(self, claim: Assertion, risk: float) -> bool:
         return group_of(claim) == "thing" and UNSURE[0] <= risk < UNSURE[1]
 
     def closer_risk(self, testimony: Testimony) -> float:
-        return _predict(self.weights[CLOSER], testimony)
+        return self._predict(CLOSER, testimony)
 
     def to_json(self) -> str:
         content = {"version": FORMAT_VERSION, "weights": self.weights, "common_things": self.common_things}
         return json.dumps(content, indent=1) + "\n"
 
+    def _predict(self, group: str, testimony: Testimony) -> float:
+        if group not in self.weights:
+            raise VeridicalError(f"The rule has no weights for '{group}'; fit it again on more photos.")
+        scores = {"bias": 1.0, **testimony}
+        log_odds = sum(weight * scores.get(name, 0.0) for name, weight in self.weights[group].items())
+        return (1 + math.tanh(log_odds / 2)) / 2
+
 
 def scale_odds(risk: float, factor: float) -> float:
     return risk * factor / (risk * factor + 1 - risk)
-
-
-def _predict(weights: Mapping[str, float], testimony: Testimony) -> float:
-    scores = {"bias": 1.0, **testimony}
-    return (1 + math.tanh(sum(weight * scores.get(name, 0.0) for name, weight in weights.items()) / 2)) / 2
 
 
 def group_of(claim: Assertion) -> str:
@@ -57,9 +61,13 @@ def group_of(claim: Assertion) -> str:
     return claim.category if claim.category in ("thing", "part") else "surroundings"
 
 
-@cache
+_FROM_JSON = TypeAdapter(Rule)
+
+
 def load_rule(path: Path | None = None) -> Rule:
     content = read_json(path or SHIPPED)
-    if not isinstance(content, dict) or content.get("version") != FORMAT_VERSION or "weights" not in content:
-        raise VeridicalError(f"{path} is not a rule in format {FORMAT_VERSION}; fit it again, or upgrade Veridical.")
-    return Rule(content["weights"], tuple(content["common_things"]))
+    with suppress(ValidationError):
+        rule = _FROM_JSON.validate_python(content)
+        if content.get("version") == FORMAT_VERSION and rule.common_things:
+            return rule
+    raise VeridicalError(f"{path} is not a rule in format {FORMAT_VERSION}; fit it again, or upgrade Veridical.")

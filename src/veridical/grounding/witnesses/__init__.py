@@ -1,5 +1,6 @@
 """One file for each witness. Its `testify(row, sight, claims)` gives some named scores for each claim.
 
+It is a plain function, or a generator if it needs the engine.
 A slow witness names that function `look_closer`, and is asked only about things that the others leave unsure.
 A new file here is found by itself; its scores count once the rule has been fitted again.
 """
@@ -15,7 +16,8 @@ from veridical.engine.spans import Flow
 from veridical.grounding.language import Assertion
 from veridical.grounding.sight import Sight
 
-Witness = Callable[[Row, Sight, Sequence[Assertion]], Flow[list[dict[str, float]]]]
+Testimonies = list[dict[str, float]]
+Witness = Callable[[Row, Sight, Sequence[Assertion]], Flow[Testimonies] | Testimonies]
 Stage = Literal["testify", "look_closer"]
 
 
