@@ -54,6 +54,17 @@ def test_an_archive_gives_the_wanted_members_inside_the_folder(publisher, tmp_pa
     assert not (tmp_path / "outside.txt").exists()
 
 
+def test_an_archive_that_is_damaged_inside_is_named(publisher, tmp_path):
+    folder, url = publisher
+    with zipfile.ZipFile(folder / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.txt", "words" * 50)
+    head, name, rest = (folder / "all.zip").read_bytes().partition(b"a.txt")
+    (folder / "all.zip").write_bytes(head + name + b"\xff" + rest[1:])
+    with pytest.raises(VeridicalError, match="delete it and fetch it again"):
+        fetch(Download(f"{url}/all.zip"), tmp_path / "out")
+    assert not (tmp_path / "out/a.txt").exists()
+
+
 def test_the_command_takes_photos_only_when_asked(publisher, save, tmp_path, veridical):
     folder, url = publisher
     save("published/response_template.json", [])

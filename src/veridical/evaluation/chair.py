@@ -58,7 +58,7 @@ class Vocabulary:
         A second space after a comma stays part of the word, which then never matches. So it is in published figures.
         """
         with open_text(path) as file:
-            rows = [re.split(", ?", line.strip()) for line in file if line.strip()]
+            rows = [re.split(", ?", line.replace("\N{NO-BREAK SPACE}", " ").strip()) for line in file if line.strip()]
         if not any(len(row) > 1 for row in rows):
             raise VeridicalError(f"{path} is not a list of synonyms; write 'class, synonym, synonym' on each line")
         return cls({word: row[0] for row in rows for word in row if word}, official=True)
@@ -118,12 +118,13 @@ class Chair(Benchmark):
     def vocabulary(self) -> Vocabulary:
         if self._synonyms:
             return Vocabulary.read(self._synonyms[0])
-        return Vocabulary({text.squeeze(name.replace("_", " ")): name for name in self.coco.categories})
+        return Vocabulary({_as_words(name): name for name in self.coco.categories})
 
     def truth(self, image: str | int | Path) -> frozenset[str]:
         """The classes of an image's boxes, and those that its reference captions name."""
         found = self.coco.find(image)
-        boxed = {self.vocabulary.classes.get(name, name) for name in found.categories}
+        classes = self.vocabulary.classes
+        boxed = {classes.get(name) or classes.get(_as_words(name), name) for name in found.categories}
         return frozenset(boxed | {name for caption in found.captions for name, _, _ in self.vocabulary.find(caption)})
 
     def check(self, image: str | int | Path, caption: str) -> CaptionScore:
@@ -175,6 +176,11 @@ class Chair(Benchmark):
     @cached_property
     def _synonyms(self) -> list[Path]:
         return self.options.find("*synonym*.txt")
+
+
+def _as_words(category: str) -> str:
+    """Labelling tools write "Hot_Dog" for what a caption calls a hot dog."""
+    return text.squeeze(category.replace("_", " "))
 
 
 BENCHMARK = Chair

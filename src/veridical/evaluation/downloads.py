@@ -1,6 +1,7 @@
 """Fetches a benchmark's files from their publishers."""
 
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,5 +60,5 @@ def _unpack(path: Path, members: tuple[str, ...]) -> Iterator[Path]:
                     with archive.open(member) as packed, writing(target) as file:
                         copyfileobj(packed, file)
                 yield target
-    except (zipfile.BadZipFile, KeyError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError) as error:
         raise VeridicalError(f"cannot unpack {path} ({first_line(error)}); delete it and fetch it again") from error
