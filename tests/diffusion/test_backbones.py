@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.diffusion import tiny
 from veridical import diffusion
+from veridical.diffusion import backbones
 from veridical.diffusion.backbones import load_backbone
 from veridical.diffusion.backbones.masked import MaskedBackbone
 from veridical.diffusion.sampler import Sampler
@@ -101,6 +103,15 @@ def test_other_architectures_are_refused(checkpoint, tmp_path, change, message):
     (tmp_path / "config.json").write_text(json.dumps(tiny.LLADA_CONFIG | change))
     with pytest.raises(VeridicalError, match=message):
         load_backbone(str(tmp_path))
+
+
+def test_one_file_adds_a_family(checkpoint, backbone, tmp_path, monkeypatch, request):
+    shutil.copytree(checkpoint("llada"), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "config.json").write_text(json.dumps(tiny.LLADA_CONFIG | {"model_type": "My-Model"}))
+    (tmp_path / "my_model.py").write_text("from veridical.diffusion.backbones.llada import load")
+    monkeypatch.setattr(backbones, "__path__", [*backbones.__path__, str(tmp_path)])
+    request.addfinalizer(lambda: sys.modules.pop(f"{backbones.__name__}.my_model", None))
+    assert load_backbone(str(tmp_path), "cpu", "float32").weights == backbone("llada").weights
 
 
 def test_a_missing_weight_is_never_left_random(checkpoint, tmp_path):
