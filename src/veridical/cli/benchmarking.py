@@ -1,4 +1,4 @@
-"""What `eval` and `tune` share: their options, and how they print a comparison."""
+"""What `eval`, `tune` and `score` share: options, the judge, and how they print a comparison."""
 
 import json
 import sys
@@ -13,6 +13,7 @@ import typer
 from veridical.cli.options import Loading, Settings, parse_settings
 
 if TYPE_CHECKING:
+    from veridical.chat import Chat
     from veridical.engine.method import Method
     from veridical.engine.sampling import Sampling
     from veridical.evaluation.benchmark import Benchmark
@@ -72,20 +73,27 @@ class Benchmarking:
         return (found.listed_in(ids) if ids else found).worded(rules)
 
     def evaluation(self, name: str, loading: Loading, workers: "Workers | None" = None) -> "Evaluation":
-        from veridical.chat import Chat
         from veridical.cli.progress import with_progress
         from veridical.evaluation.benchmark import open_benchmark
         from veridical.jobs.answering import IMAGES_IN_A_BATCH
         from veridical.jobs.evaluate import Evaluation
         from veridical.jobs.workers import OneWorker
 
-        judge = Chat(self.judge, self.judge_url) if self.judge else None
+        judge = open_judge(self.judge, self.judge_url)
         options = {"images": self.images, "judge": judge, "split": self.split, "lenient": self.lenient}
         benchmark = open_benchmark(name, self.data, **options)
         workers = workers or OneWorker(asdict(loading))
         device, dtype = workers.hardware()
         settings = loading.settings() | {"dtype": dtype, "device": device, "prompt": self.prompt}
         return Evaluation(benchmark, workers, settings, self.batch_size or IMAGES_IN_A_BATCH, with_progress)
+
+
+def open_judge(model: str | None, url: str | None) -> "Chat | None":
+    if not model:
+        return None
+    from veridical.chat import Chat
+
+    return Chat(model, url)
 
 
 def show(comparison: Mapping[str, Any], as_json: bool) -> None:

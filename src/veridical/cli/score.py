@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
+from veridical.cli.benchmarking import BenchmarkName, open_judge, show
 from veridical.errors import VeridicalError
 
 
 def score(
-    benchmark: Annotated[str, typer.Argument(help="chair, pope, amber, mme, mmhal or pairwise.")],
+    benchmark: BenchmarkName,
     answers: Annotated[list[Path], typer.Argument(help="JSONL, JSON, CSV or the benchmark's own layout.")],
     data: Annotated[
         list[Path] | None, typer.Option(help="The benchmark's files, or a folder that holds them. May be repeated.")
@@ -27,22 +28,15 @@ def score(
     judge_url: Annotated[str | None, typer.Option(help="Its endpoint. The key is read from OPENAI_API_KEY.")] = None,
 ) -> None:
     """Score answers made anywhere. Several files are compared with the first."""
-    from rich.console import Console
-
     from veridical.evaluation.benchmark import open_benchmark
     from veridical.evaluation.compare import Run, compare
-    from veridical.report.table import for_terminal
 
     if out:
         from veridical.report.comparison import FILE_NAMES, write_reports
 
         if not overwrite and (taken := [out / name for name in FILE_NAMES if (out / name).exists()]):
             raise VeridicalError(f"{taken[0]} already exists; add --overwrite, or choose another --out")
-    client = None
-    if judge:
-        from veridical.chat import Chat
-
-        client = Chat(judge, judge_url)
+    client = open_judge(judge, judge_url)
     scorer = open_benchmark(benchmark, data or [], images=images, judge=client, split=split, lenient=lenient, seed=seed)
     distinct = len({path.stem for path in answers}) == len(answers)
     runs = [Run.read(scorer, path, None if distinct else str(path)) for path in answers]
@@ -52,10 +46,8 @@ def score(
     if flat and not out:
         return
     comparison = compare(scorer, runs)
-    if not as_json:
-        Console(width=None if sys.stdout.isatty() else 200).print(for_terminal(comparison))
-    elif not flat:
-        print(json.dumps(comparison))
+    if not flat:
+        show(comparison, as_json)
     if out:
         write_reports(comparison, out, overwrite=overwrite)
         print(f"Wrote {', '.join(FILE_NAMES)} in {out}", file=sys.stderr)
