@@ -46,7 +46,7 @@ def test_lossy_forms_under_any_name(tmp_path, kind, mode):
     assert distance(photo, PIXELS) < 8
 
 
-@pytest.mark.parametrize("orientation", [2, 3, 5, 6, 8])
+@pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 def test_rotation_is_applied_once(kind, orientation):
     tagged = PICTURE.copy()
@@ -56,6 +56,15 @@ def test_rotation_is_applied_once(kind, orientation):
     assert photo.size == photo.image.size == upright.size
     assert distance(photo, upright) < 15
     assert open_photo(photo.image).digest == photo.digest
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_faulty_exif_does_not_spoil_a_photo(kind):
+    sideways, resolution_as_text = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    mistyped = b"II*\0" + struct.pack("<IH", 8, 2) + sideways + resolution_as_text + bytes(4)
+    for exif, size in {mistyped: (32, 48), b"no TIFF header": (48, 32), b"II*\0": (48, 32)}.items():
+        photo = open_photo(encode(PICTURE, kind, exif=b"Exif\0\0" + exif))
+        assert photo.size == photo.image.size == size
 
 
 def test_transparency_shows_on_white():
@@ -128,7 +137,7 @@ def test_what_cannot_be_read_says_why(source, message):
 
 def test_the_walk_finds_each_photo_once(tmp_path):
     (tmp_path / "sub").mkdir()
-    for name in ("b.JPG", "sub/a.png", "no extension", "._b.JPG"):
+    for name in ("b.JPG", "sub/a.png", "no extension", "._b.JPG", "b.PEF"):
         (tmp_path / name).write_bytes(encode(PICTURE, "PNG"))
     for name in ("empty.jpg", ".DS_Store", "b.txt", "b.xmp"):
         (tmp_path / name).touch()
@@ -137,6 +146,16 @@ def test_the_walk_finds_each_photo_once(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     found = [str(path.relative_to(tmp_path)) for path in find_photos([tmp_path, tmp_path / "sub/a.png"])]
     assert found == ["b.JPG", "empty.jpg", "no extension", "sub/a.png"]
+
+
+def test_a_linked_folder_is_walked_once_and_a_broken_link_is_reported(tmp_path):
+    for folder in ("in", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "elsewhere/a.jpg").touch()
+    for link, target in {"one": "../elsewhere", "two": "../elsewhere", "dead.jpg": "x", "self.jpg": "self.jpg"}.items():
+        (tmp_path / "in" / link).symlink_to(target)
+    found = find_photos([tmp_path / "in", tmp_path / "elsewhere"])
+    assert [str(path.relative_to(tmp_path)) for path in found] == ["in/dead.jpg", "in/one/a.jpg", "in/self.jpg"]
 
 
 def test_a_missing_path_is_refused_before_any_photo(tmp_path):

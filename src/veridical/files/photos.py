@@ -3,18 +3,20 @@
 import hashlib
 import io
 import os
+import struct
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from veridical.errors import ImageError, VeridicalError, first_line
 
@@ -24,8 +26,21 @@ MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone camera
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
 )
+# Raw files and thumbnails would pass for a small TIFF or JPEG. Sidecars are too many to open.
+_NEVER_PHOTOS = frozenset(
+    {".dng", ".nef", ".nrw", ".cr2", ".arw", ".sr2", ".pef", ".srw", ".3fr", ".iiq", ".thm", ".txt", ".json", ".xmp"}
+)
 _PILLOW_SETTINGS = threading.Lock()
-_SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)  # the orientations that swap width and height
 
 
 @dataclass(frozen=True)
@@ -68,27 +83,34 @@ def find_photos(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
             raise VeridicalError(f"{root} does not exist; give a photo or a folder of photos")
     seen: set[str] = set()
     for root in roots:
-        yield from _walk(root, seen)
+        yield from _walk(root, os.path.realpath(root), root.is_dir(), seen)
 
 
-def _walk(path: Path, seen: set[str]) -> Iterator[Path]:
-    real = os.path.realpath(path)
+def _walk(path: Path, real: str, is_folder: bool, seen: set[str]) -> Iterator[Path]:
     if real in seen:
         return
     seen.add(real)
-    if not path.is_dir():
+    if not is_folder:
         yield path
         return
-    for child in sorted(path.iterdir()):
-        if not child.name.startswith(".") and (child.is_dir() or is_photo(child)):
-            yield from _walk(child, seen)
+    for entry in sorted(os.scandir(path), key=attrgetter("name")):
+        if entry.name.startswith("."):
+            continue
+        child = path / entry.name
+        if entry.is_symlink():
+            target, is_folder = os.path.realpath(child), child.is_dir()
+        else:  # resolving a path asks the disk about each of its parts
+            target, is_folder = f"{real}{os.sep}{entry.name}", entry.is_dir()
+        if is_folder or is_photo(child):
+            yield from _walk(child, target, is_folder, seen)
 
 
 def is_photo(path: Path) -> bool:
-    if path.suffix.lower() in SUFFIXES:  # kept even if damaged or a dead link, so that the user hears of it
+    suffix = path.suffix.lower()
+    if suffix in SUFFIXES:  # kept even if damaged or a dead link, so that the user hears of it
         return path.is_file() or not path.exists()
-    if path.suffix.lower() in {".dng", ".nef", ".cr2", ".arw", ".thm"} or not path.is_file():
-        return False  # raw files and thumbnails would pass for a small TIFF or JPEG
+    if suffix in _NEVER_PHOTOS or not path.is_file():
+        return False
     try:
         with path.open("rb") as file:
             identify(file)
@@ -159,13 +181,22 @@ def _develop(
     if longest and may_draft:
         image.draft(None, (longest, longest))
     image.load()  # a TIFF turns itself upright here, and its size says so from the start
-    if image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
+    orientation = _orientation(image)
+    if orientation in _SIDEWAYS:
         width, height = height, width
-    image = _to_srgb(ImageOps.exif_transpose(image))
+    # Pillow's `exif_transpose` also rewrites the other tags, and fails on any that is malformed.
+    image = _to_srgb(image.transpose(_TURNS[orientation]) if orientation in _TURNS else image.copy())
     if longest and (factor := min(image.size) // longest) > 1:
         image = image.reduce(factor)
     image.info = {}
     return image, (width, height)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):  # viewers also show a photo whose EXIF is unreadable
+        return 1
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
