@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from veridical.errors import VeridicalError
-from veridical.files.tables import read_rows, write_csv
+from veridical.files.tables import columns_of, read_rows, write_csv
 
 ROWS = [{"image": "a.jpg", "text": "A cat, asleep"}, {"image": "é.jpg", "text": "Two; dogs"}]
 LINES = [json.dumps(row) for row in ROWS]
@@ -79,3 +79,11 @@ def test_csv_defuses_formulas_keeps_numbers_and_overwrites_nothing(tmp_path):
     with pytest.raises(VeridicalError, match="already exists"):
         write_csv(tmp_path / "a.csv", ROWS)
     assert (tmp_path / "a.csv").read_text("utf-8-sig").splitlines()[1] == '"\'=1+1",-0.5,"[1, 2]"'
+
+
+def test_csv_has_every_rows_columns_whether_held_or_streamed(tmp_path):
+    rows = [{"image": "bad\udcff.jpg", "error": "empty"}, {"image": "a.jpg", "text": "A cat"}]
+    write_csv(tmp_path / "held.csv", iter(rows))
+    write_csv(tmp_path / "streamed.csv", iter(rows), columns=columns_of(rows))
+    expected = '\ufeff"image","error","text"\r\n"bad\\udcff.jpg","empty",""\r\n"a.jpg","","A cat"\r\n'
+    assert {path.read_bytes() for path in tmp_path.iterdir()} == {expected.encode()}

@@ -1,7 +1,7 @@
 """Rows from JSONL, JSON, CSV and TSV as people save them, and CSV that a spreadsheet shows as written."""
 
+import codecs
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from veridical.errors import VeridicalError
-from veridical.files.atomic import write_text
+from veridical.files.atomic import writing
 
 Row = dict[str, Any]
 
@@ -72,14 +72,30 @@ def open_text(path: str | Path) -> Iterator[TextIO]:
         raise VeridicalError(f"cannot read {path}: {str(error.strerror).lower()}; check the path") from None
 
 
-def write_csv(path: str | Path, rows: Iterable[Mapping[str, Any]], *, overwrite: bool = False) -> None:
-    """Lists and objects become JSON. Text that would run as a formula gains a quote, which `read_rows` takes off."""
-    cells = [{name: _to_cell(value) for name, value in row.items()} for row in rows]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(chain.from_iterable(cells))), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writeheader()
-    writer.writerows(cells)
-    write_text(path, "\ufeff" + text.getvalue(), overwrite=overwrite)  # without the mark, Excel assumes a code page
+def write_csv(
+    path: str | Path, rows: Iterable[Mapping[str, Any]], *, columns: Sequence[str] = (), overwrite: bool = False
+) -> None:
+    """Lists and objects become JSON. Text that would run as a formula gains a quote, which `read_rows` takes off.
+
+    Given its `columns`, it holds one row in memory at a time.
+    """
+    if not columns:
+        columns = columns_of(rows := list(rows))
+    with writing(path, overwrite=overwrite) as file:
+        text = codecs.getwriter("utf-8-sig")(file, "backslashreplace")  # without the mark, Excel assumes a code page
+        writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writeheader()
+        writer.writerows({name: _to_cell(value) for name, value in row.items()} for row in rows)
+
+
+def columns_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(rows)))
+
+
+def image_name(place: str, row: Row) -> str:
+    if not (name := str(row["image"]).strip()):
+        raise VeridicalError(f"{place}: no photo is named; fill in its image.")
+    return name
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from veridical.engine.row import Options
 from veridical.engine.spans import Flow
 from veridical.errors import VeridicalError
 from veridical.files.photos import find_photos
-from veridical.files.tables import IMAGE_ALIASES, TABLE_SUFFIXES, read_located_rows
+from veridical.files.tables import IMAGE_ALIASES, TABLE_SUFFIXES, image_name, read_located_rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,8 @@ def list_tasks(paths: Sequence[Path], prompt: str) -> list[Task]:
         tasks += [task for table in tables for task in _read_table(table, prompt)]
         tasks = list({task.key: task for task in (replace(task, from_table=True) for task in tasks)}.values())
     if not tasks:
-        raise VeridicalError(f"There are no photos in {', '.join(map(str, paths))}; give a folder that holds some.")
+        advice = "give a table with a row for each" if tables else "give a folder that holds some"
+        raise VeridicalError(f"There are no photos in {', '.join(map(str, paths))}; {advice}.")
     return tasks
 
 
@@ -81,7 +82,6 @@ def _caption(vlm: VLM, task: Task, options: Options) -> Flow[dict[str, Any]]:
 def _read_table(table: Path, prompt: str) -> Iterator[Task]:
     """A photo's path counts from the table's folder."""
     for place, row in read_located_rows(table, ("image",), aliases={**IMAGE_ALIASES, "question": "prompt"}):
-        if not (name := str(row["image"] or "").strip()):
-            raise VeridicalError(f"{place}: no photo is named; fill in its image.")
+        name = image_name(place, row)
         own = "" if row.get("prompt") is None else str(row["prompt"]).strip()
         yield Task(anchored(table.parent / name.replace("\\", "/")), own or prompt, row.get("id"))

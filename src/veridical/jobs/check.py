@@ -16,7 +16,7 @@ from veridical.engine.spans import Flow
 from veridical.errors import ImageError, VeridicalError
 from veridical.evaluation.benchmark import image_key
 from veridical.files.photos import Photo, find_photos, open_photo
-from veridical.files.tables import IMAGE_ALIASES, read_located_rows
+from veridical.files.tables import IMAGE_ALIASES, image_name, read_located_rows
 from veridical.grounding.grounded import MAX_TEXT_CHARACTERS
 from veridical.jobs.caption import row_key
 from veridical.jobs.workers import Record
@@ -47,25 +47,27 @@ def read_texts(table: Path, folder: Path) -> list[Text]:
         raise VeridicalError(f"{folder} is not a folder; give --images the folder that holds the photos.")
 
     @cache
-    def by_id() -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
+    def by_id() -> dict[tuple[Path, str], list[Path]]:
+        """Each photo under its own folder, and under `folder`."""
+        found: dict[tuple[Path, str], list[Path]] = {}
         for photo in find_photos([folder]):
-            found.setdefault(image_key(photo.name), []).append(photo)
+            for within in {photo.parent, folder}:
+                found.setdefault((within, image_key(photo.name)), []).append(photo)
         return found
 
     texts, seen = [], Counter[str]()
     for place, row in read_located_rows(table, ("image",), aliases=_ALIASES):
         if row.get("error") and not row.get("text"):
             continue
-        if not (name := "" if row["image"] is None else str(row["image"]).strip()):
-            raise VeridicalError(f"{place}: no photo is named; fill in its image.")
+        name = image_name(place, row)
         if not isinstance(text := row.get("text"), str):
             raise VeridicalError(f"{place}: there is no text to check; give each row one, in a column named text.")
         if len(text) > MAX_TEXT_CHARACTERS:
             raise VeridicalError(f"{place}: the text has over {MAX_TEXT_CHARACTERS:,} characters; check it in parts.")
         photo = folder / name.replace("\\", "/")
         if not re.search(r"\.[A-Za-z]+$", name) and not photo.is_file():
-            photo, *others = by_id().get(image_key(name), [photo])
+            within = photo.parent if photo.parent.is_dir() else folder  # train/1 is not val/1.jpg
+            photo, *others = by_id().get((within, image_key(name)), [photo])
             if others:
                 raise VeridicalError(f"{place}: {name!r} could be {photo} or {others[0]}; write the file's whole name.")
         content = row_key(name, text, row.get("id"))

@@ -10,7 +10,7 @@ from veridical.catalog import describe
 from veridical.errors import VeridicalError
 from veridical.files.atomic import digest, write_text
 from veridical.files.journal import Journal
-from veridical.files.tables import write_csv
+from veridical.files.tables import columns_of, write_csv
 
 
 def decoding_settings(keywords: Generation) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Output:
             if self._csv and kind is None:
                 self._check_csv()
                 draft = self._csv.with_name(f".{self._csv.name}.draft")
-                write_csv(draft, self.journal.records(), overwrite=True)
+                write_csv(draft, self.journal.records(), columns=columns_of(self.journal.records()), overwrite=True)
                 digests = [digest(path) for path in (self._csv, draft) if path.exists()]
                 write_text(self._stamp, "\n".join(digests), overwrite=True)
                 draft.replace(self._csv)
