@@ -1,11 +1,17 @@
 import csv
+import io
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
+import torch
+import transformers as tf
 
 from tests import tiny
+from veridical.engine import scheduler
+from veridical.models.vision_language import MAX_PROMPT_CHARACTERS
 from veridical.report.terminal import printable
 
 
@@ -48,12 +54,62 @@ def test_ask_streams_the_text_of_its_record(run):
         (["photos/a.jpg", "--dtype", "int3"], "dtype 'int3'"),
         (["photos/a.jpg", "--detail", "most"], "detail 'most'"),
         (["photos/a.jpg", "--max-tokens", "0"], "max_tokens"),
+        (["photos/a.jpg", "--method", "dlc", "--set", "dlc.alfa=1"], "alfa"),
+        (["photos/a.jpg", "z" * (MAX_PROMPT_CHARACTERS + 1)], "1,000,000"),
+        (["red\x1b[31m.jpg"], "red\\x1b[31m.jpg"),
     ],
 )
 def test_a_mistake_is_one_line_and_status_2(run, arguments, cause):
     status, out, errors = run("ask", *arguments)
     assert (status, out, errors.count("\n")) == (2, "", 1)
     assert cause in errors
+
+
+def test_a_text_only_model_is_one_line(run):
+    tf.LlamaConfig().save_pretrained("llama")
+    status, _, errors = run("ask", "photos/a.jpg", "--model", "llama")
+    assert (status, errors) == (2, "veridical: This llama model reads no images; choose a vision-language model.\n")
+
+
+def test_a_letter_that_the_outputs_encoding_lacks_is_spelt_out(command, checkpoint, folder, monkeypatch):
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    options = ["--model", checkpoint("idefics3"), "--set", f"grounded.detector={checkpoint('OwlViT')}"]
+    assert command("check", "photos/a.jpg", "It says \u732b.", *options)[0] == 0
+    assert b"It says \\u732b." in pipe.buffer.getvalue()
+
+
+def test_the_batch_shrinks_when_memory_runs_out(run, folder, monkeypatch):
+    def within_memory(spans, *rest):
+        sizes.append(len(spans))
+        if len(spans) > 1:
+            raise torch.OutOfMemoryError
+        return run_spans(spans, *rest)
+
+    class AtOnce(ThreadPoolExecutor):  # so that the photos surely share a pass
+        def submit(self, function):
+            wait([future := super().submit(function)])
+            return future
+
+    sizes, run_spans = [], scheduler.run_spans
+    monkeypatch.setattr(scheduler, "ThreadPoolExecutor", AtOnce)
+    run("caption", "photos", "--out", "roomy.jsonl")
+    monkeypatch.setattr(scheduler, "run_spans", within_memory)
+    assert run("caption", "photos", "--out", "tight.jsonl")[0] == 0
+    assert max(sizes) > 1
+    for roomy, tight in zip(records(folder / "roomy.jsonl"), records(folder / "tight.jsonl"), strict=True):
+        assert tight["text"] == roomy["text"]
+
+
+def test_check_resumes_from_elsewhere_and_refuses_other_settings(command, checkpoint, folder, monkeypatch):
+    (folder / "texts.csv").write_text("image,text\na.jpg,A cat.\nmore/b c.png,A dog.\n")
+    options = ["--model", checkpoint("idefics3"), "--set", f"grounded.detector={checkpoint('OwlViT')}"]
+    assert command("check", "--captions", "texts.csv", "--images", "photos", "--out", "out.jsonl", *options)[0] == 0
+    (out := folder / "out.jsonl").write_bytes(out.read_bytes()[:-9])
+    monkeypatch.chdir("photos")
+    again = ["check", "--captions", "../texts.csv", "--images", ".", "--out", "../out.jsonl", *options]
+    assert command(*again)[0] == 0
+    assert [record["text"] for record in records(out)] == ["A cat.", "A dog."]
+    assert "strictness was" in command(*again, "--set", "grounded.strictness=0.9")[2]
 
 
 def test_caption_goes_past_a_broken_photo_and_resumes_from_elsewhere(run, folder, monkeypatch):

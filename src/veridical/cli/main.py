@@ -29,8 +29,11 @@ app.add_typer(scaffold.app, name="scaffold")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a pipe's encoding may lack a letter
     try:
         app()
     except (VeridicalError, OSError) as error:
-        print(f"veridical: {error}", file=sys.stderr)
+        from veridical.cli.progress import say
+
+        say(f"veridical: {error}")
         sys.exit(2)
