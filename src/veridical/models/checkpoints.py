@@ -1,6 +1,8 @@
 """Loads checkpoints quietly, and turns the hub's errors into one line."""
 
 import errno
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,31 +16,38 @@ from transformers.utils import logging
 
 from veridical.errors import VeridicalError, first_line
 
+_SECONDS_BETWEEN_PROBES = 300
+# The libraries' switches are process-wide, and threads that overlapped would restore one another's values.
+_SWITCHES = threading.RLock()
+_silent_until: dict[str, float] = {}  # by the hub's address
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)
+    with _SWITCHES:
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()
+        hook = logging.set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)
+            logging.set_tqdm_hook(hook)
 
 
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
-    offline = constants.HF_HUB_OFFLINE
-    # With no network, the hub's client would retry each file for half a minute before it looked in its cache.
-    constants.HF_HUB_OFFLINE = offline or not (Path(name).is_dir() or _hub_answers())
-    try:
-        with quietly():
+    with quietly():
+        offline = constants.HF_HUB_OFFLINE
+        # With no network, the hub's client would retry each file for half a minute before it looked in its cache.
+        constants.HF_HUB_OFFLINE = offline or not (Path(name).is_dir() or _hub_answers())
+        try:
             yield
-    except (OSError, ValueError, SafetensorError) as error:
-        raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
-    finally:
-        constants.HF_HUB_OFFLINE = offline
+        except (OSError, ValueError, SafetensorError) as error:
+            _silent_until.clear()  # the user may mend the network and try again
+            raise VeridicalError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
+        finally:
+            constants.HF_HUB_OFFLINE = offline
 
 
 def load_weights(model_class: Any, name: str, **options: Any) -> Any:
@@ -52,9 +61,13 @@ def load_weights(model_class: Any, name: str, **options: Any) -> Any:
 
 
 def _hub_answers() -> bool:
+    """A silence is remembered, so that a model and its helpers wait out one timeout between them."""
+    if time.monotonic() < _silent_until.get(constants.ENDPOINT, 0):
+        return False
     try:
         get_session().head(constants.ENDPOINT, timeout=constants.HF_HUB_ETAG_TIMEOUT, follow_redirects=False)
     except httpx2.TransportError:
+        _silent_until[constants.ENDPOINT] = time.monotonic() + _SECONDS_BETWEEN_PROBES
         return False
     return True
 
