@@ -62,12 +62,14 @@ def test_one_requests_failure_ends_no_other(server, gate):
 def test_a_busy_engine_stalls_neither_health_nor_leaving(server, gate):
     eventually(server.is_idle)
     with ThreadPoolExecutor() as pool:
-        with hold(server, gate, stream=True):
-            blocked = pool.submit(server.chat, [user(str(gate))], extra={"method": "block"})
-            eventually(lambda: server.metric("veridical_cache_slots") == 2)
-        eventually(lambda: server.metric("veridical_requests_open") == 1)
-        assert (server.http.get("/health").json(), blocked.done()) == ({"status": "ok"}, False)
-        gate.touch()
+        try:
+            with hold(server, gate, stream=True):
+                blocked = pool.submit(server.chat, [user(str(gate))], extra={"method": "block"})
+                eventually(lambda: server.metric("veridical_cache_slots") == 2)
+            eventually(lambda: server.metric("veridical_requests_open") == 1)
+            assert (server.http.get("/health").json(), blocked.done()) == ({"status": "ok"}, False)
+        finally:
+            gate.touch()  # the pool waits for its request before the fixture could free it
     assert blocked.result().choices[0].message.content == "held and freed"
 
 

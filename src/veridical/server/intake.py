@@ -3,8 +3,10 @@
 import asyncio
 import copy
 import secrets
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -13,11 +15,12 @@ from veridical.engine.grammar import checked, json_rule
 from veridical.engine.row import Options
 from veridical.engine.spans import Flow
 from veridical.grounding.grounded import Checking
+from veridical.models.prompt import Turn
 from veridical.records import Answer
 from veridical.server.faults import Fault
 from veridical.server.images import ImageGate
 from veridical.server.menu import Menu
-from veridical.server.protocol import ChatRequest, CheckRequest, Detail
+from veridical.server.protocol import ChatRequest, CheckRequest, Detail, Message
 
 ANY_MODEL = "veridical"  # names whichever model is served
 
@@ -36,18 +39,11 @@ class Intake:
         options = await asyncio.to_thread(self._options, request)
         images = [image for message in request.messages for image in message.images]
         vlm = self._at(image.detail for image in images)
-        files = iter(await self.gate.gather([image.url for image in images]))
-        messages = [
-            {
-                "role": "system" if message.role == "developer" else message.role,
-                "text": message.text,
-                "images": list(islice(files, len(message.images))) or None,
-            }
-            for message in request.messages
-        ]
+        files = await self.gate.gather([image.url for image in images])
+        read, asked = _reader(vlm, request.messages, files), request.messages[-1].text if images else None
         samplings = [replace(options.sampling, seed=options.sampling.seed + index) for index in range(request.n)]
-        # With an adapter, `conversation` parses the question, which takes a while if it is long.
-        flows = (vlm.conversation(messages, replace(options, sampling=sampling)) for sampling in samplings)
+        # With an adapter, `respond` parses the question, which takes a while if it is long.
+        flows = (vlm.respond(read, replace(options, sampling=sampling), asked) for sampling in samplings)
         return await asyncio.to_thread(list, flows)
 
     async def check(self, request: CheckRequest) -> Flow[Answer]:
@@ -87,3 +83,22 @@ class Intake:
         vlm = copy.copy(self.vlm)
         vlm.detail = wanted.pop() if wanted else vlm.detail
         return vlm
+
+
+def _reader(vlm: VLM, messages: Sequence[Message], files: Sequence[bytes]) -> Callable[[], list[Turn]]:
+    """The first of a request's choices to join the batch decodes the images, and the others share them."""
+    lock = threading.Lock()
+
+    @cache
+    def turns() -> list[Turn]:
+        photos = map(vlm.open, files)
+        return [
+            Turn("system" if m.role == "developer" else m.role, [*islice(photos, len(m.images)), m.text])
+            for m in messages
+        ]
+
+    def read() -> list[Turn]:
+        with lock:
+            return turns()
+
+    return read
