@@ -138,7 +138,8 @@ def _parts(choice: MethodChoice) -> Iterator[_Part]:
 
 def _read(text: str) -> list[_Part]:
     name, _, listed = text[:-1].rpartition("(") if "(" in text and text.endswith(")") else (text, "", "")
-    inline = {_key(key): value for key, value in parse_pairs(listed.split(","), "NAME(KEY=VALUE,KEY=VALUE)").items()}
+    pairs = parse_pairs(listed.split(","), "NAME(KEY=VALUE,KEY=VALUE)")
+    inline = {_key(key): value.strip() for key, value in pairs.items()}
     name = name.strip()
     stored = read_tuned(Path(name)) if name.lower().endswith(".json") else {name: {}}
     return [_Part(_class(each), values, inline) for each, values in stored.items()]

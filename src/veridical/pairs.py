@@ -11,4 +11,4 @@ def parse_pairs(texts: Iterable[str], form: str) -> dict[str, str]:
     for key, sign, _ in pairs:
         if not sign:
             raise VeridicalError(f"The setting '{key.strip()}' has no value; write it as {form}.")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    return {key.strip(): value for key, _, value in pairs}
