@@ -29,7 +29,7 @@ def jobs(root, folder, scale):
     for number in range(100 * scale):
         tiny.photo(number).save(folder / f"photos/{number}.png")
     (folder / "texts.csv").write_text("image,text\n" + "".join(f"{n}.png,A red mug.\n" for n in range(50 * scale)))
-    rows = "".join(f"{n},Town {n} is in [Y].,x\n" for n in range(100 * scale))
+    rows = "".join(f"{n},Town {n} is in [Y].,x\n" for n in range(300 * scale))
     (folder / "facts.csv").write_text("id,question,answers\n" + rows)
     ids = range(4000 * scale)
     boxes = {
@@ -40,44 +40,14 @@ def jobs(root, folder, scale):
     (folder / "instances.json").write_text(json.dumps(boxes))
     (folder / "said.json").write_text(json.dumps([{"image_id": n, "caption": "A cat sits by it. " * 20} for n in ids]))
     model, detector = ["--model", root / "vlm", "--dtype", "float32"], f"grounded.detector={root / 'owl'}"
+    briefly, texts = ["--method", "plain", "--max-tokens", 8], ["--captions", "texts.csv", "--images", "photos"]
+    denoising = ["--model", root / "bert", "--length", 6, "--steps", 6]
     return {
-        "caption, 100 photos": [
-            "caption",
-            "photos",
-            "--out",
-            "a.jsonl",
-            *model,
-            "--method",
-            "plain",
-            "--max-tokens",
-            8,
-        ],
-        "check, 50 texts": [
-            "check",
-            "--captions",
-            "texts.csv",
-            "--images",
-            "photos",
-            "--out",
-            "b.jsonl",
-            *model,
-            "--set",
-            detector,
-        ],
+        "caption, 100 photos": ["caption", "photos", "--out", "a.jsonl", *model, *briefly],
+        "check, 50 texts": ["check", *texts, "--out", "b.jsonl", *model, "--set", detector],
         "score, 4,000 captions": ["score", "chair", "said.json", "--data", "instances.json"],
-        "collect, 100 questions": [
-            "diffusion",
-            "collect",
-            "facts.csv",
-            "--model",
-            root / "bert",
-            "--out",
-            "traces",
-            "--length",
-            6,
-            "--steps",
-            6,
-        ],
+        "collect, 300 questions": ["diffusion", "collect", "facts.csv", "--out", "traces", *denoising],
+        "train, on their traces": ["diffusion", "train", "traces", "--out", "detector"],
     }
 
 

@@ -32,6 +32,7 @@ def test_one_picture_under_any_name_and_lossless_format_gets_one_caption(command
     assert texts == [texts[0]] * len(forms)
 
 
+@pytest.mark.real
 def test_with_no_network_the_cache_is_used_at_once(smol, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

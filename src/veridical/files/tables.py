@@ -51,7 +51,7 @@ def read_located_rows(
             row = columns.rename(raw)
             if missing := columns.missing(row):
                 filled = ", ".join(name for name, value in row.items() if value is not None)
-                raise ColumnError(f"{path}, {place}: no {missing}, only {filled}; add or rename it")
+                raise ColumnError(f"{path}, {place}: no {missing}{filled and ', only '}{filled}; add or rename it")
             yield f"{path}, {place}", row
 
 
