@@ -11,10 +11,9 @@ import veridical
 from benchmarks.common import parser, photos_of, print_table, stored, with_interval
 from benchmarks.probes import Probes
 from veridical.api import checking, make_options
-from veridical.grounding.judge import DOUBTED
 from veridical.grounding.language import pluralize, with_article
 from veridical.grounding.witnesses.own_answer import PLACES
-from veridical.records import DEFAULT_MODEL
+from veridical.records import DEFAULT_MODEL, DOUBTED
 from veridical.stats import auroc_interval, calibration_bins, calibration_error, ratio_interval
 
 CHUNK = 20

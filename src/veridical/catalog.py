@@ -112,8 +112,12 @@ def _by_method(settings: Settings) -> dict[str, dict[str, Any]]:
 
 
 def _refuse_idle(wanted: Iterable[str], used: Iterable[str]) -> None:
-    if idle := sorted(set(wanted) - set(used)):
-        raise VeridicalError(f"There is a setting for {idle[0]}, which is not in use; add it to the method.")
+    names = set(used)
+    if idle := sorted(set(wanted) - names):
+        used_names = " or ".join(sorted(names))
+        raise VeridicalError(
+            f"There is a setting for {idle[0]}, which is not in use; add it to the method, or name {used_names}."
+        )
 
 
 def _key(text: str) -> str:

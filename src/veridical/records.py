@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+DOUBTED = 0.5  # a claim is supported if its risk is lower
 DEFAULT_METHOD = "grounded"
 DEFAULT_PROMPT = "Please describe this image in detail."
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.metadata import version
 
 import pytest
 import torch
@@ -47,6 +48,8 @@ def test_ask_streams_the_text_of_its_record(run):
     ("arguments", "cause"),
     [
         (["missing.jpg"], "missing.jpg"),
+        (["photos"], "veridical caption"),
+        (["photos/a.jpg", "--method", "vcd", "--set", "v_c_d.alpha=1"], "or name vcd"),
         (["photos/a.jpg", "--method", "best"], "Unknown method 'best'"),
         (["photos/a.jpg", "--set", "plain.alpha"], "METHOD.KEY=VALUE"),
         (["photos/a.jpg", "--model", "photos"], "Cannot load the model 'photos'"),
@@ -121,7 +124,9 @@ def test_caption_goes_past_a_broken_photo_and_resumes_from_elsewhere(run, folder
 
     tiny.photo(9).save(folder / "photos/broken.jpg")
     monkeypatch.chdir(folder / "photos")
-    assert run("caption", ".", "--out", "../out.jsonl")[0] == 0
+    status, _, errors = run("caption", ".", "--out", "../out.jsonl")
+    assert status == 0
+    assert "4 done, in ../out.jsonl. 3 of them were there already." in errors
     second = records(folder / "out.jsonl")
     assert [record for record in second if record not in first] == [second[2]]
     assert second[2]["text"] == json.loads(run("ask", "broken.jpg", "--json")[1])["text"]
@@ -156,6 +161,18 @@ def test_a_table_gives_each_photo_its_prompts_and_csv_comes_out(run, folder):
     (folder / "out.csv").write_text("edited")
     assert run(*again)[0] == 2
     assert (folder / "out.csv").read_text() == "edited"
+
+
+def test_the_version_and_the_short_help(command):
+    assert command("--version")[:2] == (0, f"veridical {version('veridical')}\n")
+    assert command("caption", "-h")[1] == command("caption", "--help")[1] != ""
+
+
+def test_a_hook_that_returns_its_logits_is_refused(run, folder):
+    hook = "def rescale(self, step): return -step.logits"
+    (folder / "own.py").write_text(f"import veridical\nclass Own(veridical.Method):\n    {hook}\n")
+    status, _, errors = run("ask", "photos/a.jpg", "--method", "own.py:Own")
+    assert (status, "assign them to step.logits" in errors) == (2, True)
 
 
 def test_help_loads_no_torch():

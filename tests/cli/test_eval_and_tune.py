@@ -42,6 +42,13 @@ def bench(tmp_path, command, checkpoint, monkeypatch):
     return Bench(tmp_path, command, checkpoint("llava"))
 
 
+def test_eval_names_what_is_lacking_first_and_the_answers_that_it_leaves_out(bench):
+    errors = bench.run("eval", "chair", "--methods", "vcd")[2]
+    assert errors.index("no synonyms.txt") < errors.index("Answering")
+    assert "also holds vcd.jsonl" in bench.run("eval", "chair", "--methods", "icd")[2]
+    assert "also holds" not in bench.run("eval", "chair", "--methods", "icd,vcd")[2]
+
+
 def test_one_method_runs_under_two_settings_beside_greedy(bench):
     runs = bench.eval("chair", "vcd,vcd(alpha=3,noise_step=900),sid+pai", "--set", "vcd.alpha=2")
     assert [name for name, run in runs.items() if not run["control_for"]] == [

@@ -40,7 +40,9 @@ def test_different_images_are_refused(coco):
 def test_different_token_caps_warn(coco, cap, warnings):
     chair = open_benchmark("chair", [coco])
     result = compare(chair, [run(chair, "greedy", max_tokens=64), run(chair, "true", sampling={"max_tokens": cap})])
-    assert ["different token caps (greedy: 64, true: 512)" in line for line in result["warnings"]] == [True] * warnings
+    *caps, few = result["warnings"]
+    assert ["different token caps (greedy: 64, true: 512)" in line for line in caps] == [True] * warnings
+    assert "fewer than 20 images" in few
 
 
 def test_the_length_control_uses_one_limit_for_all_images():

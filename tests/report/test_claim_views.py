@@ -9,7 +9,7 @@ from veridical.files.photos import open_photo
 from veridical.records import Answer, Claim, Failure, Removal
 from veridical.report.check_page import render
 from veridical.report.marks import Mark, pieces
-from veridical.report.terminal import marked, printable
+from veridical.report.terminal import doubts, marked, printable
 
 CLAIMS = [
     Claim("cat", 6, 9, "object", 0.1, True, (500, 100, 1500, 2000)),
@@ -59,3 +59,17 @@ def test_text_from_models_and_files_stays_text():
     )
     page = render([(answer, open_photo(Image.new("RGB", (1, 1)))), (Failure(odd, odd), None)])
     assert b"<script" not in page.encode() and "<del>&#34;&gt;&lt;script&gt;" in page
+
+
+def test_a_shared_box_bears_the_things_name():
+    box = (0, 0, 5, 5)
+    claims = [Claim("Two", 0, 3, "count", 0.7, False, box), Claim("cats", 4, 8, "object", 0.1, True, box)]
+    page = render([(Answer("a.jpg", "Two cats", claims=claims), open_photo(Image.new("RGB", (9, 9))))])
+    assert re.findall(r'class="box (\w+)"[^>]*><span>(\w+)', page) == [("doubted", "cats")]
+
+
+def test_a_long_removal_shows_the_word_that_it_went_for():
+    sentence = "The handle of the spoon is curved, and it appears to be made of a shiny plastic."
+    lines = doubts(Answer(None, "", removed=[Removal(sentence, "plastic", 0.3)])).plain.splitlines()
+    assert lines[1] == "removed: ...it appears to be made of a shiny plastic. (plastic, 30%)"
+    assert "strictness" in lines[2]

@@ -53,3 +53,13 @@ def test_names_stay_text_in_the_terminal_and_the_page(comparison):
     assert "[red]\\x1b" in captured.get()
     page = to_html(comparison)
     assert "<i>" not in page and '<td class="better"' in page
+
+
+def test_many_columns_go_on_in_a_second_table(comparison):
+    comparison["metrics"] = [{**comparison["metrics"][0], "label": f"m{n}"} for n in range(14)]
+    comparison["runs"] = [{**comparison["runs"][0], "name": f"run{n}"} for n in range(12)]
+    console = Console(width=200, color_system=None)
+    with console.capture() as captured:
+        console.print(table.for_terminal(comparison))
+    headers = [line.split() for line in captured.get().splitlines() if "run" in line]
+    assert headers == [[f"run{n}" for n in range(9)], ["run9", "run10", "run11"]]

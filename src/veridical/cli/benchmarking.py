@@ -73,7 +73,7 @@ class Benchmarking:
         return (found.listed_in(ids) if ids else found).worded(rules)
 
     def evaluation(self, name: str, loading: Loading, workers: "Workers | None" = None) -> "Evaluation":
-        from veridical.cli.progress import with_progress
+        from veridical.cli.progress import say, with_progress
         from veridical.evaluation.benchmark import open_benchmark
         from veridical.jobs.answering import IMAGES_IN_A_BATCH
         from veridical.jobs.evaluate import Evaluation
@@ -85,7 +85,7 @@ class Benchmarking:
         workers = workers or OneWorker(asdict(loading))
         device, dtype = workers.hardware()
         settings = loading.settings() | {"dtype": dtype, "device": device, "prompt": self.prompt}
-        return Evaluation(benchmark, workers, settings, self.batch_size or IMAGES_IN_A_BATCH, with_progress)
+        return Evaluation(benchmark, workers, settings, self.batch_size or IMAGES_IN_A_BATCH, with_progress, say)
 
 
 def open_judge(model: str | None, url: str | None) -> "Chat | None":

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from veridical.cli.options import BatchSize, Generating, Loading, Overwrite, with_groups
+from veridical.cli.options import BatchSize, Generating, Loading, with_groups
 from veridical.cli.scaling import Scaling
+from veridical.errors import VeridicalError
 from veridical.records import DEFAULT_PROMPT
 
 
@@ -17,7 +18,9 @@ def caption(
     out: Annotated[Path, typer.Option(help="A .jsonl or .csv file. The same command resumes it.")],
     prompt: Annotated[str, typer.Option(help="For each photo that has none of its own.")] = DEFAULT_PROMPT,
     sidecar: Annotated[bool, typer.Option("--sidecar", help="Also write NAME.txt beside each photo.")] = False,
-    overwrite: Overwrite = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace sidecars or a CSV file. A run is never discarded.")
+    ] = False,
     batch_size: BatchSize = None,
     *,
     loading: Loading,
@@ -25,6 +28,9 @@ def caption(
     scaling: Scaling,
 ) -> None:
     """Caption photos and folders."""
+    if missing := [path for path in paths if not path.exists()]:  # before the seconds that importing torch takes
+        raise VeridicalError(f"{missing[0]} does not exist; give a photo, a folder of photos or a table.")
+
     from veridical.api import make_options
     from veridical.cli.progress import conclude, with_progress
     from veridical.jobs.caption import caption_all, list_tasks, refuse_moved
@@ -49,4 +55,4 @@ def caption(
             output.add(record)
             if sidecars:
                 sidecars.write(record)
-    conclude(len(tasks) - len(output.errors), output.errors, out)
+    conclude(len(tasks) - len(output.errors), output.errors, out, earlier=len(tasks) - len(pending))

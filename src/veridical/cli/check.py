@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from veridical.cli.options import AsJson, BatchSize, Loading, Overwrite, Settings, parse_settings, with_groups
+from veridical.cli.options import AsJson, BatchSize, Loading, Settings, parse_settings, with_groups
 from veridical.cli.scaling import Scaling
 from veridical.cli.showing import Html, check_inputs, write_page
 from veridical.errors import VeridicalError
@@ -23,13 +23,18 @@ def check(
     as_json: AsJson = False,
     html: Html = None,
     settings: Settings = None,
-    overwrite: Overwrite = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a page or a CSV file. A run is never discarded.")
+    ] = False,
     batch_size: BatchSize = None,
     *,
     loading: Loading,
     scaling: Scaling,
 ) -> None:
-    """Mark what a text claims about a photo, or do so for a table of captions."""
+    """Mark what a text claims about a photo.
+
+    With --captions, do so for each row of a table.
+    """
     given = parse_settings(settings)
     if image and text is not None and not (captions or images or out):
         if scaling.ray is not None:
@@ -96,4 +101,4 @@ def _check_table(
             write_text(html, page_of(output.journal.records(), texts), overwrite=True)
             if len(texts) > MOST_ON_A_PAGE:
                 say(f"{html} shows the riskiest {MOST_ON_A_PAGE:,}.")
-    conclude(len(texts) - len(output.errors), output.errors, out)
+    conclude(len(texts) - len(output.errors), output.errors, out, earlier=len(texts) - len(pending))

@@ -8,7 +8,7 @@ import typer
 from veridical.cli.options import Generating, Loading, with_groups
 from veridical.records import DEFAULT_PROMPT
 
-_PROMPTS = (DEFAULT_PROMPT, "What colour is the dog?")
+_PROMPTS = ("What colour is the dog?", DEFAULT_PROMPT)
 
 
 @dataclass

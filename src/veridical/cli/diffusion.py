@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from veridical.diffusion.evaluation import Evaluation
     from veridical.diffusion.reply import Reply
 
+_FEW_TRACES = 300
+
 app = typer.Typer(
     help="Tell which answers of a diffusion language model are made up.", no_args_is_help=True, rich_markup_mode=None
 )
@@ -136,6 +138,8 @@ def train(
     detector = train(traces, form=form, test_share=test_share, group_by=group_by, seed=seed)
     detector.save(out, overwrite=overwrite)
     print(f"{out}: trained on {len(detector.training.wrong)} traces, calibrated on {len(detector.validation.wrong)}")
+    if len(detector.training.wrong) < _FEW_TRACES:
+        say("That is few: collect some hundreds more, on questions as varied as those that you will ask.")
 
 
 @app.command("eval")
@@ -182,6 +186,8 @@ def _report(evaluation: "Evaluation") -> Iterator[str]:
         lead = evaluation.lead.get(name)
         behind = f"   {lead.value:+.3f} ({lead.low:+.3f} to {lead.high:+.3f})" if lead else ""
         yield f"{name:20}{auroc.value:.3f} ({auroc.low:.3f} to {auroc.high:.3f}){behind}"
+    yield "\ndynhd is this detector, and paper_form is DynHD as published."
+    yield "Rows that begin with no_ or end in _only are its ablations, and the others are rivals."
     yield f"\ncalibration error {evaluation.calibration_error:.3f}"
     for row in evaluation.abstention:
         outcome = "nothing" if row.error is None else f"{row.coverage:.1%}, and {row.error:.1%} of those are wrong"

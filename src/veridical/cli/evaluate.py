@@ -23,7 +23,10 @@ def evaluate(
     loading: Loading,
     scaling: Scaling,
 ) -> None:
-    """Compare methods with plain greedy decoding, and with the cheap tricks that mimic a gain."""
+    """Compare methods on a benchmark.
+
+    Beside them run plain greedy decoding, and the cheap tricks that mimic a gain.
+    """
     from veridical.cli.progress import conclude
     from veridical.evaluation.selection import only_captions
     from veridical.jobs.evaluate import plan_arms
@@ -41,4 +44,4 @@ def evaluate(
             notes.append(f"This run covers {len(selection.images):,} images, of {source} {full:,}.")
         comparison = evaluation.report(arms, selection, out, notes)
     show(comparison, as_json)
-    conclude(len(comparison["images"]), evaluation.errors, out)
+    conclude(len(comparison["images"]), evaluation.errors, out, "images ")

@@ -1,6 +1,7 @@
 """The `veridical` command. Each verb imports its heavy modules when it runs, so that `--help` is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -13,6 +14,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo.demo)
 app.command()(ask.ask)
@@ -26,6 +28,21 @@ app.command()(directions.directions)
 app.add_typer(data.app, name="data")
 app.add_typer(diffusion.app, name="diffusion")
 app.add_typer(scaffold.app, name="scaffold")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"veridical {version('veridical')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -55,10 +55,12 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def conclude(done: int, errors: list[str], out: object) -> None:
+def conclude(done: int, errors: list[str], out: object, unit: str = "", earlier: int = 0) -> None:
     """The summary of a job over many items. The exit status is 1 if any of them failed."""
     for error in errors[:5]:
         say(error)
-    say(f"{done} done, in {out}." + (f" {len(errors)} failed; the same command tries them again." if errors else ""))
+    resumed = f" {earlier} of them were there already." if earlier else ""
+    failed = f" {len(errors)} failed; the same command tries them again." if errors else ""
+    say(f"{done} {unit}done, in {out}.{resumed}{failed}")
     if errors:
         raise typer.Exit(1)

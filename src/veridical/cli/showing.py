@@ -17,6 +17,8 @@ def check_inputs(image: Path, page: Path | None, overwrite: bool) -> None:
     """So that a mistake does not wait for the model."""
     from veridical.files.photos import open_photo
 
+    if image.is_dir():
+        raise VeridicalError(f"{image} is a folder; give one photo, or use `veridical caption`.")
     open_photo(image, longest=1)
     if page and page.exists() and not overwrite:
         raise VeridicalError(f"{page} already exists; add --overwrite, or choose another --html.")

@@ -29,7 +29,10 @@ def tune(
     run: Benchmarking,
     loading: Loading,
 ) -> None:
-    """Search a method's settings on some images, and report on others."""
+    """Search for a method's best settings.
+
+    It searches on some images, and reports on others.
+    """
     from veridical.catalog import settings_named
     from veridical.cli.options import parse_settings
     from veridical.cli.progress import conclude, say

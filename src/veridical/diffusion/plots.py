@@ -16,6 +16,7 @@ from veridical.report.terminal import printable
 
 FORMATS = (".png", ".svg", ".pdf")
 DRAWN = ("dynhd", "paper_form", "tracedet", "logistic_evidence", "logistic_question", "tre")
+_LABELS = {"dynhd": "this detector", "paper_form": "DynHD as published"}
 
 
 def plot_trajectory(reply: Reply, path: str | Path, *, overwrite: bool = False) -> None:
@@ -46,7 +47,7 @@ def plot_coverage(evaluation: Evaluation, path: str | Path, *, overwrite: bool =
     given = np.arange(1, len(evaluation.wrong) + 1)
     for name in (name for name in DRAWN if name in evaluation.scores):
         errors = evaluation.wrong[evaluation.scores[name].argsort(kind="stable")].cumsum() / given
-        label = f"{name} (AUROC {evaluation.auroc[name].value:.2f})"
+        label = f"{_LABELS.get(name, name)} (AUROC {evaluation.auroc[name].value:.2f})"
         panel.plot(given / len(given), errors, label=label, linewidth=2.5 if name == "dynhd" else 1)
     panel.set(xlabel="share of questions answered", ylabel="share of those answers that are wrong")
     panel.set(xlim=(0, 1), ylim=(0, 1))

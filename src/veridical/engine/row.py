@@ -1,7 +1,7 @@
 """One answer in the making: the token loop."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -123,11 +123,11 @@ class Row:
         if self._grammar:
             step.logits = self._grammar.apply(self.tokens, step.logits)
         for steering in self._steerings:
-            yield from settle(steering.contrast(step))
+            yield from _reshape(steering.contrast, step)
         rescalers = self._overriding("rescale")
         for steering in rescalers:
             step.decisive = decisive and steering is rescalers[-1] and not self.options.sampling.truncates
-            yield from settle(steering.rescale(step))
+            yield from _reshape(steering.rescale, step)
         return step
 
     def _overriding(self, hook: str) -> list[Steering]:
@@ -210,3 +210,9 @@ class Row:
                     yield [span]
             answers.append(span.logits[-1])
         return answers
+
+
+def _reshape(hook: Callable[[Step], Any], step: Step) -> Flow[None]:
+    returned = yield from settle(hook(step))
+    if isinstance(returned, Tensor) and returned is not step.logits:
+        raise VeridicalError("A method's hook returned logits, which would be ignored; assign them to step.logits.")

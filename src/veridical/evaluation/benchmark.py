@@ -117,6 +117,10 @@ class Benchmark(ABC):
     def measure(self, responses: Sequence[Response], tally: Tally) -> Scores:
         """The benchmark's own metrics. `tally` is empty and covers the responses' images."""
 
+    def lacking(self) -> list[str]:
+        """A note for each missing file of the official scorer's, which can be given before any answer."""
+        return []
+
     def read(self, path: str | Path) -> Answers:
         """Answers from our records or anyone's table. A row that matches no item is an error."""
         try:

@@ -120,6 +120,9 @@ class Chair(Benchmark):
             return Vocabulary.read(self._synonyms[0])
         return Vocabulary({_as_words(name): name for name in self.coco.categories})
 
+    def lacking(self) -> list[str]:
+        return [] if self._synonyms else ["Unofficial: only class names count, since --data holds no synonyms.txt."]
+
     def truth(self, image: str | int | Path) -> frozenset[str]:
         """The classes of an image's boxes, and those that its reference captions name."""
         found = self.coco.find(image)
@@ -165,8 +168,7 @@ class Chair(Benchmark):
             Metric("recall", "recall", tally.ratio("covered", "present"), "higher"),
         ]
         scores = Scores(self.name, tally.images, metrics, mentions={id: r.mentions for id, r in results.items()})
-        if not self._synonyms:
-            scores.unofficial.append("Unofficial: only class names count, since --data holds no synonyms.txt.")
+        scores.unofficial += self.lacking()
         if count := tally.total("uncaptioned"):
             scores.unofficial.append(f"Unofficial: images with no reference captions in --data: {count}.")
         if count := tally.total("negated"):

@@ -17,6 +17,7 @@ EXAMPLES = 12
 POSITION_BINS = 5
 
 # Settings that change scores whatever the method is.
+_FEWEST_IMAGES = 20
 _MUST_AGREE = {"max_tokens": "token caps", "prompt": "prompts", "model": "models", "detail": "levels of detail"}
 _CONTROLS = {"cut to {}'s length": controls.cut_to_length, "biased to {}'s yes ratio": controls.bias_to_yes_ratio}
 
@@ -78,6 +79,8 @@ def _warnings(runs: Sequence[Run]) -> Iterator[str]:
         if len({repr(value) for value in values.values()}) > 1:
             listed = ", ".join(f"{name}: {value}" for name, value in values.items())
             yield f"The runs have different {plural} ({listed}), which alone changes the scores."
+    if len(runs) > 1 and len({response.item.image for response in runs[0].answers.responses}) < _FEWEST_IMAGES:
+        yield f"With fewer than {_FEWEST_IMAGES} images the intervals come out too narrow; trust no difference."
     if len(runs) > 1 and (unknown := [run.name for run in runs if _setting(run.settings, "max_tokens") is None]):
         yield f"No token cap is on record for {', '.join(unknown)}; runs compare only under equal caps."
 

@@ -26,10 +26,11 @@ class Journal:
     A record with an "error" is not done: the next run drops it and may try its item again.
     """
 
-    def __init__(self, path: str | Path, settings: Mapping[str, Any], *, key: str = "image") -> None:
+    def __init__(self, path: str | Path, settings: Mapping[str, Any], *, key: str = "image", afresh: str = "") -> None:
+        """`afresh` is the option that would discard an earlier run, where the command has one."""
         self.path = Path(path)
         self.settings: Record = json.loads(json.dumps(dict(settings), default=str))
-        self.key = key
+        self.key, self._afresh = key, afresh
         self._done: set[Hashable] = set()
 
     def __enter__(self) -> Self:
@@ -88,7 +89,7 @@ class Journal:
         if self._done and (changes := list(differences(stored or {}, self.settings))):
             raise VeridicalError(
                 f"{self.path} was started with other settings: {', '.join(changes)}; "
-                "restore them, or choose another output"
+                f"restore them, {self._afresh and f'start afresh with {self._afresh}, '}or choose another output"
             )
         if untidy:
             with writing(self.path, overwrite=True) as file:
@@ -132,7 +133,7 @@ def claim_folder(
         with _locked(folder / name):
             for path in [*present, folder / name]:
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-    with Journal(folder / name, settings, key=key) as journal:
+    with Journal(folder / name, settings, key=key, afresh="--overwrite") as journal:
         yield journal
 
 

@@ -13,9 +13,8 @@ from veridical.grounding.language import Assertion, find_assertions
 from veridical.grounding.rule import Rule, Testimony
 from veridical.grounding.sight import Sight
 from veridical.grounding.witnesses import Stage, witnesses
-from veridical.records import Box, Claim
+from veridical.records import DOUBTED, Box, Claim
 
-DOUBTED = 0.5  # a claim is supported if its risk is lower
 _JUDGED = ("object", "color", "count", "relation")
 _BOXED = -4.0  # below this logit the detector's best box is a guess
 _MOST_CLOSE_UPS = 16  # for one answer

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from veridical.grounding.judge import DOUBTED
 from veridical.grounding.language import Assertion
 from veridical.grounding.rule import FALSE_SHARE, UNSURE, group_of, scale_odds
+from veridical.records import DOUBTED
 
 # A description can always say something else, whereas an answer may have nothing to put in a claim's place.
 # The subject is the first thing that it names, without which it would miss the point. Other claims have `DOUBTED`.

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from veridical.engine.spans import Flow
 from veridical.engine.transcript import find_stop
-from veridical.grounding.judge import DOUBTED, Judge, chance_of_any, claims_in
+from veridical.grounding.judge import Judge, chance_of_any, claims_in
 from veridical.grounding.language import Assertion, pluralize, presumed
 from veridical.grounding.limits import Limits
 from veridical.grounding.repair import Repair
 from veridical.grounding.rule import FALSE_SHARE, scale_odds
-from veridical.records import Answer, Claim, FinishReason, Removal
+from veridical.records import DOUBTED, Answer, Claim, FinishReason, Removal
 
 
 def decline(judge: Judge, limits: Limits, question: str) -> Flow[Answer | None]:

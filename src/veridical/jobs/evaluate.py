@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -75,6 +75,7 @@ class Evaluation:
     settings: Mapping[str, Any]  # all else that decides the answers, such as the model's name
     batch_size: int = IMAGES_IN_A_BATCH
     watch: Progress = unwatched
+    say: Callable[[str], None] = lambda _: None
     errors: list[str] = field(default_factory=list)
     _answering: Answering = field(default_factory=Answering, init=False)
 
@@ -83,8 +84,13 @@ class Evaluation:
         taken = [folder / name for name in (IDS_FILE, *FILE_NAMES) if (folder / name).exists()]
         if taken and read_settings(folder / arms[0].file_name) is None:
             raise VeridicalError(f"{taken[0]} is not from an earlier eval; choose another --out.")
+        for note in self.benchmark.lacking():
+            self.say(note)
         comparison = compare(self.benchmark, self.runs(arms, selection, folder))
         comparison["warnings"] += notes
+        own = {arm.file_name for arm in arms}
+        if others := sorted(path.name for path in folder.glob("*.jsonl") if path.name not in own):
+            self.say(f"{folder} also holds {', '.join(others)}; name their methods too to have them in the report.")
         write_text(folder / IDS_FILE, "".join(f"{image}\n" for image in selection.images), overwrite=True)
         write_reports(comparison, folder, overwrite=True)
         return comparison

@@ -32,13 +32,15 @@ def _card(answer: Answer, photo: Photo | None) -> dict[str, Any]:
 
 
 def _boxes(answer: Answer, width: int, height: int) -> list[dict[str, Any]]:
-    """In per cent of the photo. Claims that share a box are drawn once, as the riskiest of them."""
+    """In per cent of the photo. Claims that share a box are drawn once, in the colour of the riskiest."""
     boxes = {}
+    things = {tuple(claim.box): claim.text for claim in answer.claims if claim.box and claim.kind == "object"}
     for claim in sorted(answer.claims, key=lambda claim: claim.risk or 0):
         if claim.box:
             x0, y0, x1, y1 = (
                 100 * min(max(edge / side, 0), 1) for edge, side in zip(claim.box, (width, height) * 2, strict=True)
             )
             place = {"left": x0, "top": y0, "width": x1 - x0, "height": y1 - y0}
-            boxes[tuple(claim.box)] = {"label": claim.text, "status": status_of(claim), "place": place}
+            label = things.get(tuple(claim.box), claim.text)
+            boxes[tuple(claim.box)] = {"label": label, "status": status_of(claim), "place": place}
     return list(boxes.values())

@@ -1,5 +1,6 @@
 """Cuts a text into pieces at the edges of its marked spans, which may overlap."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -34,11 +35,15 @@ def pieces(text: str, marks: Iterable[Mark]) -> list[Piece]:
     """Pieces that join up to `text`. Where marks overlap, the gravest shows."""
     ordered = sorted(marks, key=lambda mark: _GRAVITY.index(mark.status), reverse=True)
     edges = {min(max(edge, 0), len(text)) for mark in ordered for edge in (mark.start, mark.end)}
-    result = []
-    for start, end in pairwise(sorted(edges | {0, len(text)})):
-        over = [mark for mark in ordered if mark.start <= start and end <= mark.end]
-        result.append(Piece(text[start:end], over[0].status if over else None, "; ".join(m.hint for m in over)))
-    return result
+    cuts = sorted(edges | {0, len(text)})
+    covering: list[list[Mark]] = [[] for _ in cuts[1:]]
+    for mark in ordered:
+        for over in covering[bisect_left(cuts, mark.start) : bisect_left(cuts, mark.end)]:
+            over.append(mark)
+    return [
+        Piece(text[start:end], over[0].status if over else None, "; ".join(mark.hint for mark in over))
+        for (start, end), over in zip(pairwise(cuts), covering, strict=True)
+    ]
 
 
 def claim_pieces(answer: Answer) -> list[Piece]:

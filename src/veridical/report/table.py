@@ -83,15 +83,22 @@ def for_terminal(comparison: Comparison) -> Group:
         return Text.assemble((printable(cell.text), _COLOURS[cell.direction]), (detail, "dim"))
 
     metrics = [metric for metric in comparison["metrics"] if single or metric["name"] != "seconds"]
-    header, *rows = grid({**comparison, "metrics": metrics})
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for position, cell in enumerate(header):
-        table.add_column(show(cell), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(show, row))
-    key = legend(comparison) + ("" if single else " A star marks one whose interval excludes zero.")
+    cells, tables = grid({**comparison, "metrics": metrics}), []
+    for start in range(1, len(cells[0]), _MOST_COLUMNS + 1):  # the time is one more
+        header, *rows = ([row[0], *row[start : start + _MOST_COLUMNS + 1]] for row in cells)
+        tables.append(table := Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True))
+        for position, cell in enumerate(header):
+            table.add_column(show(cell), justify="right" if position else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*map(show, row))
+    key = legend(comparison)
+    if not single:
+        key = (
+            f"Under each figure is its paired difference from {comparison['baseline']}, starred if its 95% bootstrap "
+            "interval over images excludes zero. The brackets above hold that interval."
+        )
     lines = ["", *verdicts(comparison), key, *remarks(comparison)]
-    return Group(Text(title(comparison), "bold"), table, *(Text(printable(line)) for line in lines))
+    return Group(Text(title(comparison), "bold"), *tables, *(Text(printable(line)) for line in lines))
 
 
 def to_markdown(comparison: Comparison) -> str:

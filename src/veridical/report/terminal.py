@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from rich.text import Text
 
-from veridical.records import Answer
+from veridical.records import DOUBTED, Answer, Removal
 from veridical.report.marks import claim_pieces
 
 _SHOWN = 70  # characters of a removed text
@@ -38,8 +38,21 @@ def doubts(answer: Answer) -> Text:
         lines.append(Text.assemble("doubted: ", (printable(text), "red"), f" ({kind}, {risk:.0%})"))
     for removal in answer.removed:
         reason = removal.because if removal.risk is None else f"{removal.because}, {removal.risk:.0%}"
-        lines.append(Text(printable(f"removed: {shorten(removal.text, _SHOWN, placeholder='...')} ({reason})"), "dim"))
+        lines.append(Text(printable(f"removed: {_excerpt(removal)} ({reason})"), "dim"))
+    if any(removal.risk is not None and removal.risk < DOUBTED for removal in answer.removed):
+        lines.append(
+            Text("Unsure things go too, not only doubted ones; a lower grounded.strictness keeps more.", "dim")
+        )
     return Text("\n").join(lines)
+
+
+def _excerpt(removal: Removal) -> str:
+    """Its beginning, or as much as fits before the word that it went for."""
+    text = " ".join(removal.text.split())
+    end = text.find(removal.because) + len(removal.because)
+    if removal.risk is not None and removal.because in text and end > _SHOWN - len("..."):
+        text = "..." + text[text.find(" ", max(0, end - _SHOWN // 2 - len(removal.because))) + 1 :]
+    return shorten(text, _SHOWN, placeholder="...")
 
 
 def reasoning_lines(answer: Answer) -> list[str]:

@@ -68,6 +68,7 @@ class Build:
                 records = list(self._taught(tasks, splits, journal))
             else:
                 records = list(questions_from(scenes, splits, self.least_area, self.seed, self._dropped))
+            self._dropped["photos that gave no question"] = len(scenes) - len({record.image for record in records})
             if not records:
                 cause = self.errors[0] if self.errors else "it takes photos that show a thing, and others that lack it"
                 raise VeridicalError(f"No question could be made: {cause}.")

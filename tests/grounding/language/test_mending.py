@@ -28,6 +28,7 @@ def without(sentence, *doubted):
         ("It holds pens, pins, clips, and tape.", ["tape"], "It holds pens, pins, and clips."),
         ("A goat and a mule are in the yard.", ["goat"], "A mule is in the yard."),
         ("There is a jug and some cups.", ["jug"], "There are some cups."),
+        ("It appears to be a wooden table or countertop.", ["table"], "It appears to be a countertop."),
         ("The tray has a knife and fork.", ["knife"], "The tray has a fork."),
         ("A woman with a red kite is running.", ["kite", "red"], "A woman is running."),
         ("A cat sleeps on a rug near the stove.", ["rug"], "A cat sleeps near the stove."),

@@ -85,7 +85,8 @@ def cut_list_item(parse: Parse, item: Item) -> list[Cut] | None:
     cuts = drop_member(tokens, ranges, members.index(item))
     opener, heir = tokens[item.first], kept[0].phrases[0]
     if item is members[0] and tokens[heir.first].tag not in (Tag.DETERMINER, Tag.NUMBER):
-        countable = not heir.plural and heir.category != "stuff" and not is_mass(heir.thing)
+        either = tokens[heir.first - 1].word == "or"  # "a table or countertop", unlike "a table and carpet"
+        countable = not heir.plural and (either or heir.category != "stuff") and not is_mass(heir.thing)
         if len(item.phrases) > 1 and not item.phrases[0].category and not countable:
             cuts[0] = Cut(item.phrases[-1].first, cuts[0].stop)  # "a row of cups and bowls" keeps its row
         elif opener.word in GRAMMAR["definite"] or (countable and opener.word in ("a", "an")):

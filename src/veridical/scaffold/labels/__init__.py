@@ -17,5 +17,6 @@ def reader_for(annotations: Path, photos: Sequence[Path]) -> Reader:
         if reader := source.reader(annotations, photos):
             return reader
     raise VeridicalError(
-        f"{annotations} holds no labels; give COCO's JSON, YOLO's data.yaml, Cityscapes' gtFine or Hypersim's scenes."
+        f"{annotations} holds no boxes; "
+        "give COCO's instances JSON, YOLO's data.yaml, Cityscapes' gtFine or Hypersim's scenes."
     )

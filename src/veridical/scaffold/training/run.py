@@ -35,6 +35,7 @@ from veridical.scaffold.training.schedule import Schedule
 from veridical.scaffold.training.student import Student
 
 _SCRATCH = ".training"
+_FEWEST_SEEN = 1000  # questions, over all epochs; about a fifth of the smallest run that we have measured
 
 
 @contextmanager
@@ -72,7 +73,9 @@ class Training:
             else:
                 self.watch, self.reporting, self.say = unwatched, _unreported, lambda _: None
             state.wait_for_everyone()
-            if not folders[-1].exists():
+            if folders[-1].exists():
+                self.say("Its training was finished already; --overwrite starts afresh.")
+            else:
                 if state.is_main_process and "started" not in journal:  # from here on, other settings are refused
                     journal.append({"step": "started"})
                 with explained_writes(out):
@@ -114,6 +117,8 @@ class Training:
         lessons = self._lessons(store, self.records, form)
         if not lessons:
             raise VeridicalError("Every question is too long for the model; lower --detail.")
+        if (seen := len(lessons) * sum(phase.epochs for phase in self.schedule.phases)) < _FEWEST_SEEN:
+            self.say(f"This run shows the model {seen:.0f} questions. Under {_FEWEST_SEEN:,}, expect broken answers.")
         for turn in range(state.num_processes):  # the first asks the base model, and the others read its answers
             if turn == state.process_index:
                 general = self._replay(store, scratch)
