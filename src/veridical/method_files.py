@@ -45,6 +45,8 @@ def read_tuned(path: Path) -> Mapping[str, Mapping[str, Any]]:
         raise VeridicalError(
             f"{path} holds no tuned method in format {TUNED_HEADER['version']}; make one with `veridical tune`."
         )
+    if "crg" in methods:  # a file with no `lead` was tuned with every token gated
+        methods["crg"].setdefault("lead", None)
     return methods
 
 

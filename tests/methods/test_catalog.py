@@ -31,3 +31,17 @@ def test_names_settings_and_presets():
 def test_mistakes_are_named(method, settings, message):
     with pytest.raises(VeridicalError, match=message):
         resolve(method, settings)
+
+
+def test_none_is_text_wherever_text_will_do():
+    @veridical.settings
+    class Own(veridical.Method):
+        word: str | None = None
+        cap: "float | None" = 1.0
+
+    assert vars(Own(word="none", cap="none")) == {"word": "none", "cap": None}
+
+
+def test_a_tuned_file_with_no_lead_gates_every_token(tmp_path):
+    (tmp_path / "t.json").write_text('{"format": "veridical-tuned", "version": 1, "methods": {"crg": {"k": 8}}}')
+    assert resolve(str(tmp_path / "t.json")) == (veridical.CRG(k=8, lead=None),)

@@ -60,6 +60,19 @@ def test_a_run_that_was_cut_off_ends_with_the_same_weights(train, adapter, tmp_p
     assert steps[4:6] == [5, 5] and not (tmp_path / ".training").exists()
 
 
+def test_a_run_with_no_version_keeps_the_epochs_that_it_began_with(train, adapter, tmp_path):
+    shutil.copytree(adapter, out := tmp_path / "copy")
+    header = json.loads((path := out / "training.jsonl.settings.json").read_text())
+    header["settings"]["phases"][0]["epochs"] /= 1.5
+    path.write_text(json.dumps(header))
+    with pytest.raises(veridical.VeridicalError, match="phases was"):
+        train(out)
+    del header["settings"]["training_version"]
+    path.write_text(json.dumps(header))
+    assert (train(out) / WEIGHTS_FILE).read_bytes() == (adapter / WEIGHTS_FILE).read_bytes()
+    assert json.loads(path.read_text()) == header
+
+
 def test_two_processes_train_one_adapter(small_data, checkpoint, tmp_path):
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
     launch += ["--main_process_port", "0", "--main_process_ip", "127.0.0.1", "-m", "veridical"]

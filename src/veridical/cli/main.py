@@ -1,5 +1,6 @@
 """The `veridical` command. Each verb imports its heavy modules when it runs, so that `--help` is instant."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -46,7 +47,8 @@ def _options(
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a pipe's encoding may lack a letter
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a letter
     try:
         app()
     except (VeridicalError, OSError) as error:

@@ -153,7 +153,7 @@ class Steps(_Group):
         key, value = stored.chunk(2)
         scores = torch.bmm(query.float().reshape(len(key), -1, key.shape[2]) * scale, key.mT)
         weights = self._weigh(layer, scores.view(1, -1, self.length), edits)
-        return torch.bmm(weights.view(scores.shape), value).view(query.shape).to(query.dtype)
+        return torch.bmm(weights.reshape(scores.shape).float(), value).view(query.shape).to(query.dtype)
 
     def _weigh(self, layer: int, scores: Tensor, edits: Sequence[_RowsEdit]) -> Tensor:
         for edit, rows, keys in edits:

@@ -213,6 +213,7 @@ class Row:
 
 
 def _reshape(hook: Callable[[Step], Any], step: Step) -> Flow[None]:
+    before = step.logits
     returned = yield from settle(hook(step))
-    if isinstance(returned, Tensor) and returned is not step.logits:
+    if step.logits is before and isinstance(returned, Tensor) and returned is not before:
         raise VeridicalError("A method's hook returned logits, which would be ignored; assign them to step.logits.")

@@ -136,7 +136,8 @@ class CRG(Method):
     def lets_through(self, row: Row, logits: Tensor) -> bool:
         """Gates hardly ever overturn a clear greedy choice. Wherever more than the winner may matter, all is gated."""
         greedy_alone = len(row.options.methods) == 1 and not (row.options.sampling.temperature or row.options.grammar)
-        if self.lead is None or not greedy_alone or not row.tokens or row.model.decoder.dtype == torch.float32:
+        exact = row.model.decoder.dtype == torch.float32 or row.model.repetition_penalty != 1
+        if self.lead is None or exact or not greedy_alone or not row.tokens:
             return False
         first, second = logits.topk(2).values.tolist()
         return first - second > self.lead

@@ -2,8 +2,7 @@
 
 import functools
 from dataclasses import fields
-from types import NoneType
-from typing import Any, TypeVar, dataclass_transform, get_args
+from typing import Any, TypeVar, dataclass_transform
 
 import pydantic
 
@@ -21,18 +20,16 @@ def settings(cls: C) -> C:
     @functools.wraps(validate)
     def __init__(self: Any, **values: Any) -> None:
         try:
-            validate(self, **{key: None if _is_none(cls, key, value) else value for key, value in values.items()})
+            validate(self, **values)
         except pydantic.ValidationError as error:
-            raise VeridicalError(_explain(made, error.errors()[0])) from None
+            fault = error.errors()[0]
+            key = str(fault["loc"][0]) if fault["loc"] else ""
+            if not (isinstance(values.get(key), str) and values[key].lower() == "none"):
+                raise VeridicalError(_explain(made, fault)) from None
+            __init__(self, **values | {key: None})  # a command line has only text
 
     made.__init__ = __init__
     return made
-
-
-def _is_none(cls: Any, key: str, value: Any) -> bool:
-    """A command line has only text."""
-    optional = any(field.name == key and NoneType in get_args(field.type) for field in fields(cls))
-    return optional and isinstance(value, str) and value.lower() == "none"
 
 
 def _explain(cls: Any, fault: Any) -> str:

@@ -95,7 +95,7 @@ def for_terminal(comparison: Comparison) -> Group:
     if not single:
         key = (
             f"Under each figure is its paired difference from {comparison['baseline']}, starred if its 95% bootstrap "
-            "interval over images excludes zero. The brackets above hold that interval."
+            "interval over images excludes zero. The verdicts give that interval in brackets."
         )
     lines = ["", *verdicts(comparison), key, *remarks(comparison)]
     return Group(Text(title(comparison), "bold"), *tables, *(Text(printable(line)) for line in lines))

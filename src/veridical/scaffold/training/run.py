@@ -5,7 +5,7 @@ import random
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,7 @@ from peft import set_peft_model_state_dict
 from veridical.api import VLM
 from veridical.errors import VeridicalError
 from veridical.files.adapters import CONFIG_FILE, FORM_FILE, PHASES, WEIGHTS_FILE, ReplyForm, lasting_name
-from veridical.files.journal import Journal, claim_folder
+from veridical.files.journal import Journal, claim_folder, read_settings
 from veridical.models.adapters import with_new_adapter
 from veridical.models.hardware import choose_device, choose_dtype
 from veridical.models.tensor_files import explained_writes, read_tensors
@@ -34,7 +34,8 @@ from veridical.scaffold.training.replay import Conversation, own_answers
 from veridical.scaffold.training.schedule import Schedule
 from veridical.scaffold.training.student import Student
 
-_SCRATCH = ".training"
+_SCRATCH, _JOURNAL = ".training", "training.jsonl"
+_VERSION = {"training_version": 2}
 _FEWEST_SEEN = 1000  # questions, over all epochs; about a fifth of the smallest run that we have measured
 
 
@@ -59,7 +60,7 @@ class Training:
 
     def run(self, out: Path, *, overwrite: bool = False) -> None:
         """The adapter after each phase is in `phases/N`, and the last also in `out` itself."""
-        device = choose_device(self.device)
+        device, version = choose_device(self.device), _VERSION if overwrite else self._follow_earlier(out)
         state = PartialState(cpu=device.type == "cpu", timeout=timedelta(days=1))  # the others wait for replay
         form = form_of(self.records, self.schedule.style, check_detail(self.detail))
         folders = [out / PHASES / str(number) for number in range(1, len(self.schedule.phases) + 1)]
@@ -68,7 +69,7 @@ class Training:
             if state.is_main_process:
                 ours = [CONFIG_FILE, WEIGHTS_FILE, FORM_FILE, PHASES, _SCRATCH]
                 journal = stack.enter_context(
-                    claim_folder(out, "training.jsonl", self._settings(), "step", ours, overwrite=overwrite)
+                    claim_folder(out, _JOURNAL, self._settings() | version, "step", ours, overwrite=overwrite)
                 )
             else:
                 self.watch, self.reporting, self.say = unwatched, _unreported, lambda _: None
@@ -86,8 +87,17 @@ class Training:
                 shutil.rmtree(out / _SCRATCH, ignore_errors=True)
             state.wait_for_everyone()
 
+    def _follow_earlier(self, out: Path) -> dict[str, int]:
+        """Gives the run's version. One with none began under another default schedule, and keeps its epochs."""
+        stored = (out.is_dir() and read_settings(out / _JOURNAL)) or {}
+        if "phases" not in stored or _VERSION.keys() <= stored.keys():
+            return _VERSION
+        pairs = zip(self.schedule.phases, stored["phases"], strict=False)
+        self.schedule = replace(self.schedule, phases=tuple(replace(new, epochs=old["epochs"]) for new, old in pairs))
+        return {}
+
     def _settings(self) -> dict[str, Any]:
-        data = [(record.image, record.qa, record.annotation, record.premises) for record in self.records]
+        data = [(record.image, record.qa, record.annotation) for record in self.records]
         return {
             "model": lasting_name(self.model),
             "dtype": self.dtype,
