@@ -12,7 +12,7 @@ from veridical.models.decoder import Decoder
 from veridical.models.hardware import free_memory
 
 BLOCK = 32  # lengths are rounded up to this, so that kernels meet few shapes
-_CPU_BUDGET = 1536 * 2**20  # on a CPU, rows beyond what this holds add no speed
+_CPU_BUDGET = 896 * 2**20  # for letting rows in; long answers then grow to twice this, and each row holds its photo
 _MOST_PREFIXES = 64
 
 
@@ -36,12 +36,14 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 class Cache:
     def __init__(self, decoder: Decoder, budget: int | None = None) -> None:
-        self._shape = (len(decoder.blocks), 2 * decoder.kv_heads, decoder.head_width)
-        self._token_bytes = torch.Size(self._shape).numel() * decoder.dtype.itemsize
+        heads, width = 2 * decoder.kv_heads, decoder.head_width
+        self._token_bytes = len(decoder.blocks) * heads * width * decoder.dtype.itemsize
         free = free_memory(decoder.device) // 3
         self.budget = budget or (min(free, _CPU_BUDGET) if decoder.device.type == "cpu" else free)
-        self._store = torch.empty(0, dtype=decoder.dtype, device=decoder.device)
-        self._allocate(0, 0)
+        # [slots, 2 * kv heads, capacity, width] each
+        self.layers = [
+            torch.empty(0, heads, 0, width, dtype=decoder.dtype, device=decoder.device) for _ in decoder.blocks
+        ]
         self._taken: dict[int, int] = {}  # each slot in use, and the length that it expects to reach
         self._prefixes: OrderedDict[tuple[Hashable, tuple[int, ...]], Tensor] = OrderedDict()
         self.filling: set[Hashable] = set()  # prefixes on their way to the store
@@ -67,11 +69,13 @@ class Cache:
 
     def release(self, slot: Slot) -> None:
         del self._taken[slot.index]
-        self._store[:, slot.index].zero_()  # a mask hides stale numbers, but not stale NaNs
+        for layer in self.layers:
+            layer[slot.index].zero_()  # a mask hides stale numbers, but not stale NaNs
 
     def reserve(self, slot: Slot, length: int) -> None:
         self._taken[slot.index] = max(length, self._taken[slot.index])
-        _, slots, _, capacity, _ = self._store.shape
+        # The first and last differ if memory ran out while they were being moved.
+        slots, _, capacity, _ = map(min, self.layers[0].shape, self.layers[-1].shape)
         if slot.index >= slots or length > capacity:
             needed, longest = max(self._taken) + 1, max(self._taken.values())
             capacity = round_up(longest + longest // 8)  # slack, so that a growing row seldom moves the store
@@ -79,12 +83,13 @@ class Cache:
             self._allocate(max(needed, min(2 * needed - 2, affordable)), capacity)
 
     def copy(self, source: Slot, target: Slot) -> None:
-        self._store[:, target.index, :, : source.length] = self._store[:, source.index, :, : source.length]
+        for layer in self.layers:
+            layer[target.index, :, : source.length] = layer[source.index, :, : source.length]
         target.length, target.long = source.length, source.long
 
     def remember(self, label: Hashable, identity: Sequence[int], slot: Slot) -> None:
         key = (label, tuple(identity))
-        self._prefixes[key] = self._store[:, slot.index, :, : len(identity)].clone()
+        self._prefixes[key] = torch.stack([layer[slot.index, :, : len(identity)] for layer in self.layers])
         self._prefixes.move_to_end(key)
         while self._prefixes and (
             len(self._prefixes) > _MOST_PREFIXES
@@ -100,14 +105,13 @@ class Cache:
             key = max(lengths, key=lengths.__getitem__)
             self._prefixes.move_to_end(key)
             slot.length = lengths[key]
-            self._store[:, slot.index, :, : slot.length] = self._prefixes[key][:, :, : slot.length]
+            for layer, kept in zip(self.layers, self._prefixes[key], strict=True):
+                layer[slot.index, :, : slot.length] = kept[:, : slot.length]
 
     def _allocate(self, slots: int, capacity: int) -> None:
-        layers, heads, width = self._shape
-        old, new = self._store, self._store.new_zeros(layers, slots, heads, capacity, width)
-        if old.numel():
-            rows, length = min(slots, old.shape[1]), min(capacity, old.shape[3])
-            new[:, :rows, :, :length] = old[:, :rows, :, :length]
-        self._store = new
-        # `.data`, so that writing one layer does not void what autograd saved of the layer below.
-        self.layers = [layer.data for layer in new]  # [slots, 2 * kv heads, capacity, width] each
+        """A layer at a time, so that the whole cache never exists twice."""
+        for number, old in enumerate(self.layers):
+            new = old.new_zeros(slots, old.shape[1], capacity, old.shape[3])
+            rows, length = min(slots, old.shape[0]), min(capacity, old.shape[2])
+            new[:rows, :, :length] = old[:rows, :, :length]
+            self.layers[number] = new
