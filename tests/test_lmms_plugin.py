@@ -138,7 +138,7 @@ def test_likelihoods_are_the_stock_models(harness, load_stock, wrap, family):
     ("lines", "arguments", "cause"),
     [
         (GENERATE, "pretrained=smol", "Unknown model argument 'pretrained'"),
-        (GENERATE, "method=vcd,settings=vcd.alpha", "vcd.alpha cannot be"),
+        (GENERATE, "method=vcd,settings=vcd.alpha", "'vcd.alpha' has no value"),
         (GENERATE.replace("6}", "6, num_beams: 2}"), "method=plain", "asks for beams"),
         (GENERATE + "doc_to_messages: !function helpers.video", "method=plain", "This task has video"),
         (CHOOSE, "method=vcd", "use method=plain"),
