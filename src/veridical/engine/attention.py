@@ -1,9 +1,7 @@
 """Attention for groups of spans. Each group works out its indices and masks once, for all layers."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 import torch
@@ -13,9 +11,12 @@ from torch.nn.functional import scaled_dot_product_attention
 from veridical.engine.cache import round_up
 from veridical.engine.edits import Edit, Keys, join_edits
 from veridical.engine.spans import Span
+from veridical.engine.stored import Stored
+from veridical.models.attention import attend_by_products, fused_kernel_is_slow
 from veridical.models.decoder import Decoder
 
-_FUSED_KEYS_ON_CPU = 4096  # over all rows and heads; with more, plain products beat the CPU's fused kernel
+# Plain products need a new kernel for each shape, and hold all of their scores at once.
+_SCORES_BY_PRODUCTS = range(2**15, 2**24)
 
 _RowsEdit = tuple[Edit, list[int], Keys]
 
@@ -65,8 +66,11 @@ class Stretches(_Group):
         if first.keep:
             store[first.slot.index, :, first.start : first.end] = key_value.detach()
         key, value = torch.cat([store[first.slot.index, :, : self.prefix], key_value], dim=1)[None].chunk(2, dim=1)
-        query = query.transpose(0, 1)[None]
-        mixed = scaled_dot_product_attention(query, key, value, self.mask(layer), scale=scale, enable_gqa=True)
+        query, mask = query.transpose(0, 1)[None], self.mask(layer)
+        if fused_kernel_is_slow(query) and query.shape[1] * mask.numel() in _SCORES_BY_PRODUCTS:
+            mixed = attend_by_products(query, key, value, mask, scale)
+        else:
+            mixed = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
         return mixed[0].transpose(0, 1)
 
 
@@ -79,18 +83,7 @@ class Steps(_Group):
         self.slots, self.starts = self.tensor(slots), self.tensor([span.start for span in spans])
         self.length = round_up(max(span.end for span in spans))
         self.kept = [row for row, span in enumerate(spans) if span.keep]
-        # Slots that lie close together are read in place, with idle rows between them; others are gathered.
-        distinct = sorted(set(slots))
-        in_place = distinct[-1] - distinct[0] < 2 * len(distinct)
-        read = range(distinct[0], distinct[-1] + 1) if in_place else distinct
-        self.read: slice | Tensor = slice(read[0], read[-1] + 1) if in_place else self.tensor(distinct)
-        # Spans on one slot, such as a beam's candidates, read it once between them.
-        self.rows, self.depth = len(read), max(Counter(slots).values())
-        first_places = {slot: count(row * self.depth) for row, slot in enumerate(read)}
-        places = [next(first_places[slot]) for slot in slots]
-        self.spread = None if places == list(range(self.rows * self.depth)) else self.tensor(places)
-        few_keys = self.rows * decoder.kv_heads * self.length <= _FUSED_KEYS_ON_CPU
-        self.fused = self.depth == 1 and (decoder.device.type != "cpu" or few_keys)
+        self.stored = Stored(slots, self.length, decoder)
         self.edits = [
             (edit, rows, Keys(self.is_image[rows], {}))
             for edit, rows in join_edits([[edit for edit in span.edits if edit.touches_attention] for span in spans])
@@ -117,31 +110,26 @@ class Steps(_Group):
             store[self.slots, :, self.starts] = key_value.detach()
         elif self.kept:
             store[self.slots[self.kept], :, self.starts[self.kept]] = key_value.detach()[self.kept]
-        stored = store[self.read, :, : self.length]
         edits = [entry for entry in self.edits if layer in entry[0].layers]
         own = key_value if key_value.requires_grad or not all_kept else None
-        if len(self.spans) == 1 and store.is_cpu and (edits or own is not None):
-            return self._attend_alone(layer, stored[0], query, own, scale, edits)
-        key, value = stored.chunk(2, dim=1)  # [rows, kv heads, keys, width]
-        if self.fused and not edits and own is None:
-            # The heads that share a key head take the place of several queries.
-            mask = self._spread(self.mask(layer))[:, None]
-            mixed = scaled_dot_product_attention(self._by_key_head(query), key, value, mask, scale=scale)
-            return self._by_head(mixed)
+        if not edits and own is None:
+            if self.stored.fuses:
+                return self.stored.attend(store, query, self.mask(layer), scale)
+            return self.stored.mixed(store, self._weigh(layer, self.stored.scores(store, query * scale), ()))
+        if len(self.spans) == 1 and store.is_cpu:
+            return self._attend_alone(
+                layer, store[self.spans[0].slot.index, :, : self.length], query, own, scale, edits
+            )
 
-        if key.is_cpu:
-            key = key.contiguous()  # the product would otherwise copy it transposed, which takes three times as long
-        scores = self._by_head(self._by_key_head(query) @ key.mT).float()
-        if own is not None:  # the cache lacks this token's own key, or the way back to it
-            own_key, own_value = own.repeat_interleave(query.shape[1] // key.shape[1], dim=1).chunk(2, dim=1)
-            scores = torch.where(self.is_own, (query.float() * own_key).sum(-1, keepdim=True), scores)
-        weights = self._weigh(layer, scores * scale, edits).to(value.dtype)
+        scores = self.stored.scores(store, query).float()
         if own is None:
-            return self._by_head(self._by_key_head(weights) @ value)
-        others = self._by_head(self._by_key_head(weights.masked_fill(self.is_own, 0)) @ value)
-        return torch.addcmul(
-            others, weights.gather(2, self.starts.view(-1, 1, 1).expand(-1, query.shape[1], 1)), own_value
-        )
+            return self.stored.mixed(store, self._weigh(layer, scores * scale, edits).to(store.dtype))
+        # The cache lacks this token's own key and value, or the way back to them.
+        own_key, own_value = own.repeat_interleave(query.shape[1] // self.decoder.kv_heads, dim=1).chunk(2, dim=1)
+        scores = torch.where(self.is_own, (query.float() * own_key).sum(-1, keepdim=True), scores)
+        weights = self._weigh(layer, scores * scale, edits).to(store.dtype)
+        own_weight = weights.gather(2, self.starts.view(-1, 1, 1).expand(-1, query.shape[1], 1))
+        return torch.addcmul(self.stored.mixed(store, weights.masked_fill(self.is_own, 0)), own_weight, own_value)
 
     def _attend_alone(
         self, layer: int, stored: Tensor, query: Tensor, own: Tensor | None, scale: float, edits: Sequence[_RowsEdit]
@@ -168,23 +156,6 @@ class Steps(_Group):
             for name, reading in keys.readings.items():
                 for row, value in zip(rows, reading.detach(), strict=True):
                     self.spans[row].readings[name] = value
-
-    def _spread(self, x: Tensor) -> Tensor:
-        return (
-            x
-            if self.spread is None
-            else x.new_zeros(self.rows * self.depth, *x.shape[1:]).index_copy(0, self.spread, x)
-        )
-
-    def _by_key_head(self, x: Tensor) -> Tensor:
-        """[spans, heads, n] to [rows, kv heads, depth * heads of each, n]."""
-        x = self._spread(x).unflatten(1, (self.decoder.kv_heads, -1))
-        return x if self.depth == 1 else x.unflatten(0, (-1, self.depth)).transpose(1, 2).flatten(2, 3)
-
-    def _by_head(self, x: Tensor) -> Tensor:
-        if self.depth > 1:
-            x = x.unflatten(2, (self.depth, -1)).transpose(1, 2).flatten(0, 1)
-        return (x if self.spread is None else x.index_select(0, self.spread)).flatten(1, 2)
 
 
 def _on_rows(hook: Callable[[int, Tensor, Keys], Tensor], layer: int, x: Tensor, rows: list[int], keys: Keys) -> Tensor:

@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from veridical.models.attention import attend_head_by_head
 from veridical.models.hardware import cpu_multiplies_bfloat16, free_memory
 
 M = TypeVar("M", bound=nn.Module)
@@ -40,13 +40,17 @@ class Projection(nn.Module):
         return torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.joined_bias, *after)
 
     def product_back(self, gradient: Tensor) -> Tensor:
-        if gradient.numel() > gradient.shape[-1]:
+        """Only training, with its many tokens, is worth another copy of the weights."""
+        tokens = gradient.numel() // gradient.shape[-1]
+        if tokens > _USUAL_ROWS:
             return torch.ops.mkldnn._linear_pointwise.default(gradient, self.packed_transpose, None, "none", [], "")
-        # For one token it is a weighted sum of the weights' rows, which needs no second copy of them.
-        shares = gradient.view(-1).split([len(weight) for weight in self.weights])
-        sums = [
-            torch.embedding_bag(weight, *_bags(len(weight), torch.get_num_threads()), per_sample_weights=share)[0]
-            for weight, share in zip(self.weights, shares, strict=True)
+        parts = zip(self.weights, gradient.split([len(weight) for weight in self.weights], dim=-1), strict=True)
+        if tokens > 1:
+            return reduce(torch.add, (share @ weight for weight, share in parts))
+        threads = torch.get_num_threads()
+        sums = [  # of the weights' rows, which is faster than a product
+            torch.embedding_bag(weight, *_bags(len(weight), threads), per_sample_weights=share.view(-1))[0]
+            for weight, share in parts
         ]
         return torch.cat(sums).sum(0).view(*gradient.shape[:-1], -1)
 
@@ -137,23 +141,10 @@ def _tune_encoder(twin: Any) -> None:
     children = twin._modules
     if isinstance(children.get("fc1"), Projection) and type(children.get("activation_fn")).__name__ == "GELUTanh":
         twin.fc1.gelu, twin.activation_fn = True, nn.Identity()
+    if isinstance(children.get("patch_embedding"), nn.Conv2d):
+        # Otherwise the tokens come out transposed in memory, and each layer copies them twice.
+        twin.patch_embedding.register_forward_hook(lambda _, __, out: out.contiguous(memory_format=torch.channels_last))
     uses_sdpa = getattr(getattr(twin, "config", None), "_attn_implementation", None) == "sdpa"
-    if "out_proj" in children and uses_sdpa and not torch.cpu._is_amx_tile_supported():
-        AttentionInterface.register(_HEAD_BY_HEAD, _attend_head_by_head)
+    if "out_proj" in children and uses_sdpa:
+        AttentionInterface.register(_HEAD_BY_HEAD, attend_head_by_head)
         twin.config = with_attention(twin.config, _HEAD_BY_HEAD)
-
-
-def _attend_head_by_head(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
-) -> tuple[Tensor, None]:
-    """Without AMX, torch's fused kernel works in float32; plain bfloat16 products are twice as fast."""
-    causal = options.get("is_causal") or getattr(module, "is_causal", True)
-    if mask is not None or causal or query.dtype != torch.bfloat16 or query.shape[2] < 256:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    batch, heads, length, width = query.shape
-    query = query * (options.get("scaling") or width**-0.5)
-    output = query.new_empty(batch, length, heads, width)
-    for row in range(batch):
-        for head in range(heads):  # one head's scores stay in the processor's cache
-            output[row, :, head] = (query[row, head] @ key[row, head].T).softmax(-1) @ value[row, head]
-    return output, None

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from veridical.engine.cache import round_up, shared_length
+from veridical.models.attention import attend_by_products
 from veridical.models.vision_language import VisionLanguageModel
 from veridical.scaffold.training.examples import Example
 
@@ -67,9 +68,7 @@ class Sheet:
             self._masks[window] = self._mask(window)
         (key, value), mask = key_value.chunk(2, dim=1), self._masks[window]
         if self._by_products and mask is not None:
-            grouped = (query * scale).reshape(*key.shape[:2], -1, key.shape[3])  # [examples, kv heads, queries, width]
-            weights = ((grouped @ key.mT).view(*query.shape[:3], -1) + mask).softmax(-1)
-            mixed = (weights.view(*grouped.shape[:3], -1) @ value).view(query.shape)
+            mixed = attend_by_products(query, key, value, mask, scale)
         else:
             mixed = scaled_dot_product_attention(
                 query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=True
