@@ -27,8 +27,8 @@ QUESTION = "Where is the mug?"
 
 @pytest.fixture(scope="module")
 def train(small_data, checkpoint):
-    def run(out, **options):
-        records = read_records(small_data, "train")[:16]
+    def run(out, edit=None, **options):
+        records = [record.model_copy(update=edit) for record in read_records(small_data, "train")[:16]]
         Training(records, plan("auto", 16, epochs=6), checkpoint("idefics3"), "cpu", "float32", **options).run(out)
         return out
 
@@ -56,6 +56,8 @@ def test_a_run_that_was_cut_off_ends_with_the_same_weights(train, adapter, tmp_p
         (tmp_path / ".training/1/checkpoint-99").mkdir(exist_ok=True)  # as a kill leaves one
     with pytest.raises(veridical.VeridicalError, match="seed was 42 and is now 1"):
         train(tmp_path, seed=1)
+    with pytest.raises(veridical.VeridicalError, match="premises was"):
+        train(tmp_path, edit={"premises": {"yak": False}})
     torch.testing.assert_close(load_file(train(tmp_path) / WEIGHTS_FILE), load_file(adapter / WEIGHTS_FILE))
     assert steps[4:6] == [5, 5] and not (tmp_path / ".training").exists()
 
@@ -67,7 +69,7 @@ def test_a_run_with_no_version_keeps_the_epochs_that_it_began_with(train, adapte
     path.write_text(json.dumps(header))
     with pytest.raises(veridical.VeridicalError, match="phases was"):
         train(out)
-    del header["settings"]["training_version"]
+    del header["settings"]["training_version"], header["settings"]["premises"]
     path.write_text(json.dumps(header))
     assert (train(out) / WEIGHTS_FILE).read_bytes() == (adapter / WEIGHTS_FILE).read_bytes()
     assert json.loads(path.read_text()) == header

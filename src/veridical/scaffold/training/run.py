@@ -35,13 +35,16 @@ from veridical.scaffold.training.schedule import Schedule
 from veridical.scaffold.training.student import Student
 
 _SCRATCH, _JOURNAL = ".training", "training.jsonl"
-_VERSION = {"training_version": 2}
 _FEWEST_SEEN = 1000  # questions, over all epochs; about a fifth of the smallest run that we have measured
 
 
 @contextmanager
 def _unreported(label: str) -> Iterator[Report]:
     yield lambda *_: None
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(repr(data).encode()).hexdigest()
 
 
 @dataclass
@@ -60,7 +63,8 @@ class Training:
 
     def run(self, out: Path, *, overwrite: bool = False) -> None:
         """The adapter after each phase is in `phases/N`, and the last also in `out` itself."""
-        device, version = choose_device(self.device), _VERSION if overwrite else self._follow_earlier(out)
+        device = choose_device(self.device)
+        newer = self._newer_settings() if overwrite else self._follow_earlier(out)
         state = PartialState(cpu=device.type == "cpu", timeout=timedelta(days=1))  # the others wait for replay
         form = form_of(self.records, self.schedule.style, check_detail(self.detail))
         folders = [out / PHASES / str(number) for number in range(1, len(self.schedule.phases) + 1)]
@@ -69,7 +73,7 @@ class Training:
             if state.is_main_process:
                 ours = [CONFIG_FILE, WEIGHTS_FILE, FORM_FILE, PHASES, _SCRATCH]
                 journal = stack.enter_context(
-                    claim_folder(out, _JOURNAL, self._settings() | version, "step", ours, overwrite=overwrite)
+                    claim_folder(out, _JOURNAL, self._settings() | newer, "step", ours, overwrite=overwrite)
                 )
             else:
                 self.watch, self.reporting, self.say = unwatched, _unreported, lambda _: None
@@ -87,25 +91,27 @@ class Training:
                 shutil.rmtree(out / _SCRATCH, ignore_errors=True)
             state.wait_for_everyone()
 
-    def _follow_earlier(self, out: Path) -> dict[str, int]:
-        """Gives the run's version. One with none began under another default schedule, and keeps its epochs."""
+    def _follow_earlier(self, out: Path) -> dict[str, Any]:
+        """Gives what the run's format adds. Format 1 began under another default schedule, and keeps its epochs."""
         stored = (out.is_dir() and read_settings(out / _JOURNAL)) or {}
-        if "phases" not in stored or _VERSION.keys() <= stored.keys():
-            return _VERSION
+        if "phases" not in stored or "training_version" in stored:
+            return self._newer_settings()
         pairs = zip(self.schedule.phases, stored["phases"], strict=False)
         self.schedule = replace(self.schedule, phases=tuple(replace(new, epochs=old["epochs"]) for new, old in pairs))
         return {}
 
+    def _newer_settings(self) -> dict[str, Any]:
+        return {"training_version": 2, "premises": _digest([record.premises for record in self.records])}
+
     def _settings(self) -> dict[str, Any]:
-        data = [(record.image, record.qa, record.annotation) for record in self.records]
         return {
             "model": lasting_name(self.model),
             "dtype": self.dtype,
             "detail": self.detail,
             "seed": self.seed,
             **asdict(self.schedule),
-            "data": hashlib.sha256(repr(data).encode()).hexdigest(),
-            "replay": "own answers" if self.replay is None else hashlib.sha256(repr(self.replay).encode()).hexdigest(),
+            "data": _digest([(record.image, record.qa, record.annotation) for record in self.records]),
+            "replay": "own answers" if self.replay is None else _digest(self.replay),
         }
 
     def _load(self, device: torch.device) -> tuple[Any, Any]:
