@@ -12,7 +12,7 @@ from veridical.models.decoder import Decoder
 from veridical.models.hardware import free_memory
 
 BLOCK = 32  # lengths are rounded up to this, so that kernels meet few shapes
-_CPU_BUDGET = 896 * 2**20  # for letting rows in; long answers then grow to twice this, and each row holds its photo
+_CPU_BUDGET = 768 * 2**20  # for letting rows in; long answers then grow to twice this, and each row holds its photo
 _MOST_PREFIXES = 64
 
 

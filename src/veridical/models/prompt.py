@@ -102,7 +102,7 @@ class Prompt:
 
     def with_pixels(self, change: Callable[[Tensor], Tensor], label: str) -> "Prompt":
         """The same prompt about altered pixels. Equal labels must mean equal changes."""
-        inputs = {**self.inputs, self.pixels_name: change(self.inputs[self.pixels_name])}
+        inputs = {**self.inputs, self.pixels_name: change(self.inputs[self.pixels_name].float())}
         return replace(self, inputs=inputs, image_key=image_key(self.image_key, label))
 
 

@@ -182,7 +182,10 @@ class VisionLanguageModel:
             album = self._albums.get(key)
             if album is None:
                 processor = copy.copy(self.family.processor)
-                processor.image_processor = _ProcessOnce(processor.image_processor)
+                # Tiles are many, so they wait in the model's dtype. LLaVA's go through NumPy, which has no bfloat16.
+                dtype = torch.float32 if self.family.tile_axis is None else self.decoder.dtype
+                compact = {self.family.pixels_name: dtype, "pixel_attention_mask": torch.bool}
+                processor.image_processor = _ProcessOnce(processor.image_processor, compact)
                 album = self._albums[key] = Album(photos, detail, processor)
                 self._recent_albums.append(album)
         return album
@@ -191,8 +194,8 @@ class VisionLanguageModel:
 class _ProcessOnce:
     """Stands in for the image processor of one album, whose every prompt has the same pixels."""
 
-    def __init__(self, stock: Any) -> None:
-        self._stock = stock
+    def __init__(self, stock: Any, dtypes: dict[str, torch.dtype]) -> None:
+        self._stock, self._dtypes = stock, dtypes
         self._lock = threading.Lock()
         self._output: Any = None
 
@@ -210,5 +213,4 @@ class _ProcessOnce:
         return BatchFeature(self._output)
 
     def _compact(self, name: str, value: Any) -> Any:
-        # Pixels stay float32: LLaVA's processor hands them to NumPy, which has no bfloat16.
-        return value.bool() if name == "pixel_attention_mask" else value
+        return value.to(self._dtypes[name]) if name in self._dtypes else value
