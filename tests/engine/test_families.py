@@ -52,13 +52,14 @@ def test_stock_layers_without_packing_agree_with_the_fast_ones(family, wrap, loa
         assert ids(slow.ask(tiny.photo(0), **options)) == ids(fast.ask(tiny.photo(0), **options))
 
 
-def test_bfloat16_stays_near_float32(family, checkpoint):
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_sixteen_bits_stay_near_float32(family, dtype, checkpoint):
     def first_logits(dtype):
         vlm = veridical.load(checkpoint(family), device="cpu", dtype=dtype, detail="high")
         assert vlm.ask(tiny.photo(0), method="vcd", max_tokens=2).finish_reason
         return vlm.scheduler.run(in_row(vlm, tiny.photo(0), PROMPT, lambda row: row.weigh())).logits
 
-    assert torch.cosine_similarity(first_logits("bfloat16"), first_logits("float32"), dim=0) > 0.98
+    assert torch.cosine_similarity(first_logits(dtype), first_logits("float32"), dim=0) > 0.98
 
 
 def test_a_mixed_batch_equals_its_rows_run_singly(family, wrap, checkpoint):

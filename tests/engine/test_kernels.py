@@ -1,11 +1,15 @@
 """Each shortcut against the textbook product, at sizes that tiny models never reach."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+import veridical
+from tests import tiny
+from tests.oracle import in_row
 from veridical.engine.stored import Stored
 from veridical.models import attention
 from veridical.models.hardware import cpu_multiplies_bfloat16
@@ -30,6 +34,29 @@ def test_products_with_the_cache_and_their_gradients(slots, heads):
 
     torch.testing.assert_close(ours, textbook, atol=1e-4, rtol=0)
     torch.testing.assert_close(*(torch.autograd.grad(x, query, probe) for x in (ours, textbook)), atol=1e-4, rtol=0)
+
+
+def test_layers_may_differ_in_capacity_after_memory_ran_out():
+    decoder = SimpleNamespace(device=torch.device("cpu"), heads=4, kv_heads=2)
+    old, query = randoms((3, 4, 64, 16), (3, 4, 16))
+    moved, stored = torch.nn.functional.pad(old, (0, 0, 0, 32)), Stored([0, 1, 2], 64, decoder)
+    torch.testing.assert_close(*(stored.mixed(store, stored.scores(store, query)) for store in (moved, old)))
+
+
+def test_keys_with_a_large_bias_keep_their_scores_apart(load_stock, monkeypatch):
+    model, processor = load_stock("qwen2_5_vl")
+    model = copy.deepcopy(model).bfloat16()
+    for attending in (layer.self_attn for layer in model.get_decoder().layers):
+        for projection in (attending.q_proj, attending.k_proj):
+            projection.bias.data.view(-1, attending.head_dim)[:, -1] = 64  # where positions rotate least
+
+    def logits(fused):
+        monkeypatch.setattr("veridical.engine.stored._FUSED_KEYS_ON_CPU", 10**9 * fused)
+        monkeypatch.setattr("veridical.engine.attention._SCORES_BY_PRODUCTS", range(0 if fused else 10**9))
+        vlm = veridical.wrap(model, processor)
+        return vlm.scheduler.run(in_row(vlm, tiny.photo(0), "A cat?", lambda row: row.weigh())).logits
+
+    assert torch.cosine_similarity(logits(fused=True), logits(fused=False), dim=0) > 0.998
 
 
 @pytest.mark.skipif(not cpu_multiplies_bfloat16(), reason="needs a CPU with bfloat16 arithmetic")

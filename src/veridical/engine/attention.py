@@ -67,7 +67,8 @@ class Stretches(_Group):
             store[first.slot.index, :, first.start : first.end] = key_value.detach()
         key, value = torch.cat([store[first.slot.index, :, : self.prefix], key_value], dim=1)[None].chunk(2, dim=1)
         query, mask = query.transpose(0, 1)[None], self.mask(layer)
-        if fused_kernel_is_slow(query) and query.shape[1] * mask.numel() in _SCORES_BY_PRODUCTS:
+        by_products = fused_kernel_is_slow(query) and query.dtype == self.decoder.score_dtype
+        if by_products and query.shape[1] * mask.numel() in _SCORES_BY_PRODUCTS:
             mixed = attend_by_products(query, key, value, mask, scale)
         else:
             mixed = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
@@ -112,22 +113,21 @@ class Steps(_Group):
             store[self.slots[self.kept], :, self.starts[self.kept]] = key_value.detach()[self.kept]
         edits = [entry for entry in self.edits if layer in entry[0].layers]
         own = key_value if key_value.requires_grad or not all_kept else None
-        if not edits and own is None:
-            if self.stored.fuses:
-                return self.stored.attend(store, query, self.mask(layer), scale)
-            return self.stored.mixed(store, self._weigh(layer, self.stored.scores(store, query * scale), ()))
-        if len(self.spans) == 1 and store.is_cpu:
-            return self._attend_alone(
-                layer, store[self.spans[0].slot.index, :, : self.length], query, own, scale, edits
-            )
+        if not edits and own is None and self.stored.fuses:
+            return self.stored.attend(store, query, self.mask(layer), scale)
+        if len(self.spans) == 1 and store.is_cpu and (edits or own is not None):
+            stored = store[self.spans[0].slot.index, :, : self.length]
+            return self._attend_alone(layer, stored, query, own, scale, edits)
 
-        scores = self.stored.scores(store, query).float()
+        query = query.to(self.decoder.score_dtype) * scale
+        scores = self.stored.scores(store, query)
         if own is None:
-            return self.stored.mixed(store, self._weigh(layer, scores * scale, edits).to(store.dtype))
+            weights = self._weigh(layer, scores.float() if edits else scores, edits)
+            return self.stored.mixed(store, weights.to(store.dtype))
         # The cache lacks this token's own key and value, or the way back to them.
         own_key, own_value = own.repeat_interleave(query.shape[1] // self.decoder.kv_heads, dim=1).chunk(2, dim=1)
         scores = torch.where(self.is_own, (query.float() * own_key).sum(-1, keepdim=True), scores)
-        weights = self._weigh(layer, scores * scale, edits).to(store.dtype)
+        weights = self._weigh(layer, scores, edits).to(store.dtype)
         own_weight = weights.gather(2, self.starts.view(-1, 1, 1).expand(-1, query.shape[1], 1))
         return torch.addcmul(self.stored.mixed(store, weights.masked_fill(self.is_own, 0)), own_weight, own_value)
 

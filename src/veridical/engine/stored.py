@@ -19,7 +19,7 @@ _MOST_READERS_IN_PLACE = 4  # query heads for each stored one; more share one co
 
 
 class Stored:
-    """The first `length` tokens of each span's slot. A `store` is one layer of the cache, and all have one shape."""
+    """The first `length` tokens of each span's slot. A `store` is one layer of the cache."""
 
     def __init__(self, slots: Sequence[int], length: int, decoder: Decoder) -> None:
         self.slots, self.length, self.decoder = slots, length, decoder
@@ -38,7 +38,9 @@ class Stored:
         heads = len(self._rows) * decoder.kv_heads
         self.fuses = self._depth == 1 and (not self._on_cpu or heads * length <= _FUSED_KEYS_ON_CPU)
         self._mixes_in_place = self._on_cpu and len(slots) * decoder.heads <= _MOST_READERS_IN_PLACE * heads
-        self._indices: dict[tuple[str, int], Tensor] = {}
+        # By half and capacity: layers differ in that if memory ran out while they were being moved.
+        self._tokens: dict[tuple[int, int], Tensor] = {}
+        self._blocks: dict[tuple[int, int], Tensor] = {}
 
     def attend(self, store: Tensor, query: Tensor, mask: Tensor, scale: float) -> Tensor:
         """Where it `fuses`. The heads that share a key head take the place of several queries."""
@@ -55,27 +57,29 @@ class Stored:
         return _Linear.of(weights, partial(self._mix, store, _VALUES), partial(self._dot, store, _VALUES))
 
     def _dot(self, store: Tensor, half: int, x: Tensor) -> Tensor:
-        return self._by_head(self._by_key_head(x) @ self._half(store, half).mT)
+        return self._by_head(self._by_key_head(x) @ self._half(store, half).to(x.dtype).mT)
 
     def _mix(self, store: Tensor, half: int, weights: Tensor) -> Tensor:
-        if not self._mixes_in_place:
-            return self._by_head(self._by_key_head(weights) @ self._half(store, half))
-        if ("tokens", half) not in self._indices:
+        if not self._mixes_in_place or weights.dtype != store.dtype:
+            return self._by_head(self._by_key_head(weights) @ self._half(store, half).to(weights.dtype))
+        _, _, capacity, width = store.shape
+        if (half, capacity) not in self._tokens:
             heads = self._heads(self.slots, half).repeat_interleave(self.decoder.heads // self.decoder.kv_heads)
-            self._indices["tokens", half] = _runs(heads * store.shape[2], self.length)
-        table, tokens = store.view(-1, store.shape[3]), self._indices["tokens", half]
-        sums = torch.embedding_bag(table, tokens, self._bags, per_sample_weights=weights.reshape(-1))[0]
-        return sums.view(*weights.shape[:2], -1)
+            self._tokens[half, capacity] = _runs(heads * capacity, self.length)
+        tokens = self._tokens[half, capacity]
+        sums = torch.embedding_bag(store.view(-1, width), tokens, self._bags, per_sample_weights=weights.reshape(-1))[0]
+        return sums.view(*weights.shape[:2], width)
 
     def _half(self, store: Tensor, half: int) -> Tensor:
         """[rows, kv heads, length, width]. A CPU's product needs it dense, and would copy it more slowly."""
         if not self._on_cpu:
             return store.chunk(2, dim=1)[half][self._read, :, : self.length]
-        if ("blocks", half) not in self._indices:
-            first = self._heads(self._rows, half) * (store.shape[2] // BLOCK)
-            self._indices["blocks", half] = _runs(first, self.length // BLOCK)
-        blocks = store.view(-1, BLOCK * store.shape[3]).index_select(0, self._indices["blocks", half])
-        return blocks.view(len(self._rows), -1, self.length, store.shape[3])
+        _, _, capacity, width = store.shape
+        if (half, capacity) not in self._blocks:
+            first = self._heads(self._rows, half) * (capacity // BLOCK)
+            self._blocks[half, capacity] = _runs(first, self.length // BLOCK)
+        blocks = store.view(-1, BLOCK * width).index_select(0, self._blocks[half, capacity])
+        return blocks.view(len(self._rows), -1, self.length, width)
 
     def _heads(self, slots: Sequence[int], half: int) -> Tensor:
         """The numbers of these slots' key or value heads among all of a store's."""

@@ -45,6 +45,9 @@ class Decoder:
         self.embed = accelerated(stock.embed_tokens)
         self.device: torch.device = self.embed.weight.device
         self.dtype: torch.dtype = self.embed.weight.dtype
+        # Keys with a bias, as Qwen2's, can lift all of a head's scores so high that 16 bits lose their differences.
+        biased = any("k_proj" in name and name.endswith("bias") for name, _ in stock.layers[0].named_parameters())
+        self.score_dtype = torch.float32 if biased else self.dtype
         self._norm = accelerated(stock.norm)
         self._head = accelerated(head, pack=pack)
 

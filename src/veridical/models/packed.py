@@ -92,7 +92,8 @@ def _bags(rows: int, threads: int) -> tuple[Tensor, Tensor]:
 def worth_packing(module: nn.Module) -> bool:
     """Packing copies the weights, so it needs room as well as a CPU that gains from it."""
     weights: Sequence[Tensor] = list(module.parameters())
-    device, dtype = weights[0].device, weights[0].dtype
+    largest = max(weights, key=Tensor.numel)  # a model may keep a few small ones in float32
+    device, dtype = largest.device, largest.dtype
     return (
         device.type == "cpu"
         and torch.backends.mkldnn.is_available()

@@ -55,8 +55,9 @@ class Sheet:
         self._homes = tensor(homes)
         self._is_image = self.tokens[self._spread] == model.family.image_token
         # A CPU's fused kernel takes several times as long on the way back, but needs no memory for the weights.
-        self._by_products = self.tokens.is_cpu and width <= _WIDEST_BY_PRODUCTS
         self._dtype = model.decoder.dtype
+        exact_enough = self._dtype == model.decoder.score_dtype
+        self._by_products = self.tokens.is_cpu and width <= _WIDEST_BY_PRODUCTS and exact_enough
         self._masks: dict[int | None, Tensor | None] = {}
 
     def attend(self, layer: int, query: Tensor, key_value: Tensor, scale: float) -> Tensor:
