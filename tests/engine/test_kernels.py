@@ -80,12 +80,13 @@ def test_attention_by_products_shares_key_heads():
     torch.testing.assert_close(attention.attend_by_products(query, key, value, mask, 0.3), textbook)
 
 
-@pytest.mark.parametrize("tokens", [1, 5, 100])
+@pytest.mark.parametrize("tokens", [1, 2, 3, 5, 100])
 def test_a_packed_projections_way_back(tokens):
     parts = [torch.nn.Linear(16, 24), torch.nn.Linear(16, 8, bias=False)]
     if not worth_packing(parts[0]):
         pytest.skip("needs an x86 CPU")
     x, probe = randoms((tokens, 16), (tokens, 32))
+    probe[1::3] = 0
     projections = [Projection(*parts, pack=pack) for pack in (True, False)]
 
     torch.testing.assert_close(*(torch.autograd.grad(each(x.requires_grad_()), x, probe) for each in projections))

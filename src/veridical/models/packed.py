@@ -41,18 +41,31 @@ class Projection(nn.Module):
 
     def product_back(self, gradient: Tensor) -> Tensor:
         """Only training, with its many tokens, is worth another copy of the weights."""
-        tokens = gradient.numel() // gradient.shape[-1]
-        if tokens > _USUAL_ROWS:
+        rows = gradient.view(-1, gradient.shape[-1])
+        if len(rows) > _USUAL_ROWS:
             return torch.ops.mkldnn._linear_pointwise.default(gradient, self.packed_transpose, None, "none", [], "")
-        parts = zip(self.weights, gradient.split([len(weight) for weight in self.weights], dim=-1), strict=True)
-        if tokens > 1:
+        if len(rows) == 1:
+            return self._mix_weights(rows).view(*gradient.shape[:-1], -1)
+        result, sizes = gradient.new_zeros(*gradient.shape[:-1], self.weight.shape[1]), rows.abs().amax(1)
+        if count := int(sizes.count_nonzero()):  # a token with no objective has no gradient
+            # oneDNN builds and keeps a kernel for each number of rows.
+            live = sizes.topk(count if count <= 2 else min(count + -count % 6, len(rows))).indices
+            result.view(len(rows), -1).index_copy_(0, live, self._mix_weights(rows.index_select(0, live)))
+        return result
+
+    def _mix_weights(self, rows: Tensor) -> Tensor:
+        """rows @ weights. For a row or two, sums of the weights' own rows are faster than a product."""
+        if len(rows) == 2:
+            return torch.cat([*map(self._mix_weights, rows.split(1))])
+        parts = zip(self.weights, rows.split_with_sizes([len(weight) for weight in self.weights], dim=1), strict=True)
+        if len(rows) > 1:
             return reduce(torch.add, (share @ weight for weight, share in parts))
         threads = torch.get_num_threads()
-        sums = [  # of the weights' rows, which is faster than a product
-            torch.embedding_bag(weight, *_bags(len(weight), threads), per_sample_weights=share.view(-1))[0]
+        sums = [
+            torch.embedding_bag(weight, *_bags(len(weight), threads), per_sample_weights=share[0])[0]
             for weight, share in parts
         ]
-        return torch.cat(sums).sum(0).view(*gradient.shape[:-1], -1)
+        return torch.cat(sums).sum(0, keepdim=True)
 
     @cached_property
     def packed(self) -> Tensor:
