@@ -16,7 +16,7 @@ from benchmarks.common import parser, photos_of, print_table, stored
 from benchmarks.speed import contestants, materials
 from benchmarks.speed.limits import hardware_limits
 
-SINGLY = 3
+ROUNDS = 3
 # What is measured: our contestant, the peer's, and the ratio that we aim for.
 ROWS = {
     "one photo, plain": ("one plain", "loop", 2),
@@ -45,7 +45,8 @@ def main():
     multiprocessing.set_forkserver_preload(["benchmarks.speed.contestants"])
     limits = stored(out / "limits.json", lambda: apart(hardware_limits))
     stage = contestants.Stage(model, arguments.device, spare, limits)
-    few, folder = [[photo] for photo in photos[:SINGLY]], [photos[:100]]
+    few, folder = [[photo] for photo in photos[:ROUNDS]], [photos[:100]]
+    eights = [photos[8 * n : 8 * n + 8] for n in range(ROUNDS)]
 
     def stock_dtype():
         return stored(out / "dtype.json", lambda: apart(stage.better_stock_dtype))
@@ -63,15 +64,15 @@ def main():
         "phone": lambda: apart(stage.ours, phone(20), "grounded", True),
         "first question": lambda: apart(stage.questions, photos[:5], False),
         "second question": lambda: apart(stage.questions, photos[:5], True),
-        "decoding": lambda: apart(stage.decoding, photos[:SINGLY]),
+        "decoding": lambda: apart(stage.decoding, photos[:ROUNDS]),
         "llama.cpp": lambda: contestants.llama_cpp(apart(materials.random_ggufs, model, out / "gguf")),
     }
     for method in ("plain", "grounded", "crg", "dlc"):
         entries[f"one {method}"] = lambda method=method: apart(stage.ours, few, method)
         entries[f"folder {method}"] = lambda method=method: apart(stage.ours, folder, method)
     for method in ("vcd", "icd", "m3id"):
-        entries[f"llava {method}"] = lambda method=method: apart(stage.on(llava()).ours, [photos[:8]], method)
-        entries[f"mitigv {method}"] = lambda method=method: apart(stage.on(llava()).mitigv, photos[:8], method)
+        entries[f"llava {method}"] = lambda method=method: apart(stage.on(llava()).ours, eights, method)
+        entries[f"mitigv {method}"] = lambda method=method: apart(stage.on(llava()).mitigv, eights, method)
 
     absent = {"mitigv": not find_spec("mitigv"), "llama.cpp": not shutil.which("llama-bench")}
     rows = []

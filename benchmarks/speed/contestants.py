@@ -87,8 +87,8 @@ class Stage:
     def better_stock_dtype(self):
         return max(("float32", "bfloat16"), key=lambda dtype: self.stock([[self.spare]], dtype, tokens=24)["rates"])
 
-    def mitigv(self, photos, method):
-        """As one batch, which is its fastest."""
+    def mitigv(self, rounds, method):
+        """Each round as one batch, which is its fastest."""
         from mitigv import mitigate
 
         model, processor = self._load(choose_dtype("auto", choose_device(self.device)))
@@ -102,7 +102,7 @@ class Stage:
                 return len(some) * tokens  # the random model never ends
 
             run([self.spare], 4)
-            return timed([partial(run, photos)])
+            return timed(partial(run, photos) for photos in rounds)
 
     def _load(self, dtype):
         with quietly():
