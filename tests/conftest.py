@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,12 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Training and the memory tests walk the heap often, and most of it is what the imports left.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
