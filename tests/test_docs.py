@@ -106,8 +106,8 @@ def test_the_examples_run(page, desk, command, load_stock, monkeypatch):
                 exec(block, names)
             for words in commands(block.replace("http://localhost:8000/v1", url)) if kind == "sh" else ():
                 if not ELSEWHERE.search(shlex.join(["veridical", *words])):
-                    # A random model reasons for as long as its grammar allows.
-                    few = ["--limit", "2"] if words[:2] == ["scaffold", "eval"] else []
+                    # A random adapter reasons for as long as its grammar allows, once for each phase.
+                    few = ["--limit", "2"] if "--phases" in words else []
                     status, _, errors = command(*words, *few)
                     assert status == 0, (words, errors)
 
