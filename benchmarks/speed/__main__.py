@@ -46,7 +46,7 @@ def main():
     limits = stored(out / "limits.json", lambda: apart(hardware_limits))
     stage = contestants.Stage(model, arguments.device, spare, limits)
     few, folder = [[photo] for photo in photos[:ROUNDS]], [photos[:100]]
-    eights = [photos[8 * n : 8 * n + 8] for n in range(ROUNDS)]
+    eights = [photos[start : start + 8] for start in range(0, len(photos), 8)][:ROUNDS]
 
     def stock_dtype():
         return stored(out / "dtype.json", lambda: apart(stage.better_stock_dtype))
